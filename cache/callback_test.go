@@ -1,0 +1,293 @@
+package cache_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tare/tare/cache"
+)
+
+// callbacks runs f inside each kind of callback, for a key that it sets up.
+var callbacks = map[string]func(c *cache.Cache, f func()){
+	"View": func(c *cache.Cache, f func()) {
+		_ = c.Set(key(0), value(0, 100), 0)
+		c.View(key(0), func([]byte) { f() })
+	},
+	"View of a copy": func(c *cache.Cache, f func()) {
+		_ = c.Set(key(0), value(0, 100*kib), 0)
+		c.View(key(0), func([]byte) { f() })
+	},
+	"Update": func(c *cache.Cache, f func()) {
+		_ = c.Update(key(0), func(old cache.Item, _ bool) (cache.Item, cache.Action) { f(); return old, cache.Keep })
+	},
+	"GetOrLoad": func(c *cache.Cache, f func()) {
+		c.Delete(key(0))
+		_, _ = c.GetOrLoad(context.Background(), nil, key(0), func(context.Context) ([]byte, time.Duration, error) {
+			f()
+			return nil, 0, nil
+		})
+	},
+}
+
+func TestWhatCallbacksMayCall(t *testing.T) {
+	for name, inside := range callbacks {
+		t.Run(name, func(t *testing.T) {
+			c, ran := newCache(t, mib), 0
+			inside(c, func() {
+				wantError(t, c.Close(), cache.ErrInCallback)
+				wantError(t, c.Resize(2*mib), cache.ErrInCallback)
+				fill(t, c, 0, 3000, 1000)
+				c.Shed(mib)
+				c.Clear()
+				for _, nested := range callbacks {
+					nested(c, func() { ran++ })
+				}
+			})
+			if ran != len(callbacks) {
+				t.Errorf("%d nested callbacks ran", ran)
+			}
+		})
+	}
+}
+
+func TestPanicInCallbackHarmsNothing(t *testing.T) {
+	for name, inside := range callbacks {
+		t.Run(name, func(t *testing.T) {
+			c, ran := newCache(t, mib), false
+			func() {
+				defer func() {
+					if got := recover(); got != "boom" {
+						t.Errorf("recovered %v", got)
+					}
+				}()
+				inside(c, func() { panic("boom") })
+			}()
+			if inside(c, func() { ran = true }); !ran {
+				t.Error("the key is stuck")
+			}
+			must(t, c.Resize(2*mib))
+		})
+	}
+}
+
+func TestResizeAndCloseWaitForViews(t *testing.T) {
+	for _, view := range []string{"View", "View of a copy"} {
+		for _, wait := range []func(*cache.Cache) error{(*cache.Cache).Close, func(c *cache.Cache) error { return c.Resize(mib) }} {
+			synctest.Test(t, func(t *testing.T) {
+				c := newCache(t, 4*mib)
+				var inView atomic.Bool
+				go callbacks[view](c, func() {
+					inView.Store(true)
+					time.Sleep(time.Second)
+					// New Views must not queue behind the call that waits for this one.
+					if !c.View(key(0), func([]byte) {}) {
+						t.Error("a nested View missed")
+					}
+					inView.Store(false)
+				})
+				synctest.Wait()
+				if must(t, wait(c)); inView.Load() {
+					t.Errorf("%s was not waited for", view)
+				}
+			})
+		}
+	}
+}
+
+func TestViewBorrowsAValueThatStaysPut(t *testing.T) {
+	c, want := newCache(t, 16*mib), value(1, 16*kib)
+	must(t, c.Set(key(0), want, 0))
+	c.View(key(0), func(v []byte) {
+		c.View(key(0), func(again []byte) {
+			if &v[0] != &again[0] || cap(v) != len(v) {
+				t.Error("the slice is a copy, or exposes its neighbours")
+			}
+		})
+		must(t, c.Set(key(0), value(2, 16*kib), 0))
+		wantValue(t, c, key(0), value(2, 16*kib))
+		fill(t, c, 1, 40_000, 1000)
+		c.Clear()
+		fill(t, c, 1, 20_000, 1000)
+		if !bytes.Equal(v, want) {
+			t.Error("the borrowed value changed")
+		}
+	})
+}
+
+func TestViewsCannotPinTheWholeCache(t *testing.T) {
+	c := newCache(t, mib)
+	var nest func(i int)
+	nest = func(i int) {
+		fill(t, c, i, i+10, 4000)
+		if i < 1000 && !c.View(key(i+9), func([]byte) { nest(i + 10) }) {
+			t.Errorf("key %d is missing", i+9)
+		}
+	}
+	nest(0)
+}
+
+func TestUpdateIsAtomic(t *testing.T) {
+	c := newCache(t, mib)
+	var calls atomic.Int64
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			for range 500 {
+				err := c.Update(key(0), func(old cache.Item, _ bool) (cache.Item, cache.Action) {
+					calls.Add(1)
+					n, _ := binary.Uvarint(old.Value)
+					runtime.Gosched()
+					return cache.Item{Value: binary.AppendUvarint(old.Value[:0], n+1)}, cache.Store
+				})
+				if err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	wantValue(t, c, key(0), binary.AppendUvarint(nil, 4000))
+	if calls.Load() != 4000 {
+		t.Errorf("4000 Updates made %d calls", calls.Load())
+	}
+}
+
+func TestUpdateMeetsOtherWrites(t *testing.T) {
+	c, k := newCache(t, mib), key(0)
+	update := func(meanwhile func(call int)) (calls int, err error) {
+		must(t, c.Set(k, []byte("old"), 0))
+		err = c.Update(k, func(old cache.Item, _ bool) (cache.Item, cache.Action) {
+			calls++
+			meanwhile(calls)
+			return cache.Item{Value: append(old.Value, "+"...)}, cache.Store
+		})
+		return calls, err
+	}
+
+	if calls, err := update(func(int) { must(t, c.Set(k, []byte("set"), 0)) }); calls != 1 || err != nil {
+		t.Errorf("with a Set: %d calls, %v", calls, err)
+	}
+	wantValue(t, c, k, []byte("set"))
+
+	// The Delete finds nothing, as the entry was evicted, and must still win.
+	_, err := update(func(call int) {
+		if call == 1 {
+			for i := 1; present(c, 0, 1) == 1; i += 100 {
+				fill(t, c, i, i+100, 1000)
+				for j := range 100 {
+					c.Get(nil, key(i+j))
+				}
+			}
+		}
+		c.Delete(k)
+	})
+	must(t, err)
+	wantValue(t, c, k, []byte("+"))
+
+	_, err = update(func(int) { must(t, c.Touch(k, time.Hour)) })
+	wantError(t, err, cache.ErrChanged)
+}
+
+type loader = func(context.Context) ([]byte, time.Duration, error)
+
+// slowly returns a loader that takes a second, unless its context ends.
+func slowly(loads *atomic.Int64, v string, err error) loader {
+	return func(ctx context.Context) ([]byte, time.Duration, error) {
+		loads.Add(1)
+		select {
+		case <-ctx.Done():
+			return nil, 0, ctx.Err()
+		case <-time.After(time.Second):
+			return []byte(v), time.Minute, err
+		}
+	}
+}
+
+func TestConcurrentMissesLoadOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, failure := newCache(t, mib), errors.New("down")
+		for _, tc := range []struct {
+			err  error
+			want string
+		}{{failure, ">"}, {nil, ">v"}} {
+			var loads atomic.Int64
+			var wg sync.WaitGroup
+			for range 50 {
+				wg.Go(func() {
+					got, err := c.GetOrLoad(t.Context(), []byte(">"), key(0), slowly(&loads, "v", tc.err))
+					if string(got) != tc.want || !errors.Is(err, tc.err) {
+						t.Errorf("got %q, %v", got, err)
+					}
+				})
+			}
+			if wg.Wait(); loads.Load() != 1 {
+				t.Errorf("%d loads", loads.Load())
+			}
+		}
+		if info, _ := c.Peek(key(0)); info.TTL != time.Minute {
+			t.Errorf("%+v", info)
+		}
+	})
+}
+
+func TestEachLoadingCallerHasItsOwnContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCache(t, mib)
+		var loads atomic.Int64
+		var wg sync.WaitGroup
+		// The leader gives up, then a waiter does, and the last takes over.
+		for _, timeout := range []time.Duration{time.Second / 2, time.Second / 4, time.Hour} {
+			wg.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), timeout)
+				defer cancel()
+				start := time.Now()
+				got, err := c.GetOrLoad(ctx, nil, key(0), slowly(&loads, "v", nil))
+				gaveUp := errors.Is(err, context.DeadlineExceeded) && time.Since(start) == timeout
+				if gaveUp != (timeout < time.Hour) || !gaveUp && string(got) != "v" {
+					t.Errorf("with %v: %q, %v", timeout, got, err)
+				}
+			})
+			synctest.Wait()
+		}
+		wg.Wait()
+	})
+}
+
+func TestStaleLoadIsNotStored(t *testing.T) {
+	for name, invalidate := range map[string]func(*cache.Cache){
+		"Delete":     func(c *cache.Cache) { c.Delete(key(0)) },
+		"Clear":      (*cache.Cache).Clear,
+		"failed Set": func(c *cache.Cache) { _ = c.Set(key(0), make([]byte, mib), 0) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCache(t, mib)
+			var loads atomic.Int64
+			go c.GetOrLoad(t.Context(), nil, key(0), slowly(&loads, "stale", nil)) //nolint:errcheck // only its effect matters
+			time.Sleep(time.Second / 2)
+			invalidate(c)
+			if got, err := c.GetOrLoad(t.Context(), nil, key(0), slowly(&loads, "fresh", nil)); string(got) != "fresh" {
+				t.Errorf("after %s: %q, %v", name, got, err)
+			}
+			wantValue(t, c, key(0), []byte("fresh"))
+		})
+	}
+}
+
+func TestLoadOfItsOwnKeyIsAnError(t *testing.T) {
+	c := newCache(t, mib)
+	var load loader
+	load = func(context.Context) ([]byte, time.Duration, error) {
+		v, err := c.GetOrLoad(t.Context(), nil, key(0), load)
+		return v, 0, err
+	}
+	_, _, err := load(t.Context())
+	wantError(t, err, cache.ErrInCallback)
+}

@@ -1,0 +1,101 @@
+package cache
+
+import (
+	"github.com/tare/tare/cache/internal/index"
+	"github.com/tare/tare/cache/internal/record"
+)
+
+// Clear removes every entry of this namespace, and returns the memory that they
+// took to the system, but for what View callbacks are borrowing.
+//
+// While other namespaces hold entries, Clear has to go through the whole index;
+// writes carry on meanwhile, and those may survive it.
+func (c *Cache) Clear() {
+	s := c.store
+	s.sizeMu.Lock()
+	defer s.sizeMu.Unlock()
+	if s.closed.Load() {
+		return
+	}
+	alone := false
+	s.exclusively(func() {
+		for i := range s.shards {
+			s.shards[i].spoilAll(c.ns)
+		}
+		if alone = s.holdsOnly(c.ns); alone {
+			s.reset()
+		}
+	})
+	if !alone {
+		s.removeAll(c.ns)
+		s.compactAll()
+	}
+	s.memory.trim()
+}
+
+func (s *store) holdsOnly(only *namespace) bool {
+	for _, ns := range &s.namespaces {
+		if ns == nil || ns == only {
+			continue
+		}
+		for _, t := range ns.tallies {
+			if t.entries > 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// reset forgets every entry without visiting any. It runs exclusively.
+func (s *store) reset() {
+	for i := range s.shards {
+		s.shards[i].change()
+		s.shards[i].index.Reset()
+		for _, ns := range &s.namespaces {
+			if ns != nil {
+				ns.tallies[i].entries, ns.tallies[i].payloadBytes = 0, 0
+			}
+		}
+	}
+	s.sealAll()
+	s.log.Reset()
+}
+
+// removeAll removes a namespace's entries, holding a lock for one table at a time.
+func (s *store) removeAll(ns *namespace) {
+	var page [index.TableEntries]record.Loc
+	for cursor := uint64(0); ; {
+		sh := s.shard(cursor)
+		sh.mu.Lock()
+		locs, next := sh.index.Page(page[:0], cursor)
+		for _, loc := range locs {
+			if rec := s.log.Record(loc); rec.Namespace() == ns.id {
+				w := write{op: opRemove, key: rec.Key(), hash: s.hashOf(rec)}
+				sh.spoil(ns, &w, true)
+				var e entry
+				s.entryAt(sh.index.Find(w.hash, loc), &e)
+				s.remove(sh, w.hash, &e)
+			}
+		}
+		sh.unlock()
+		if cursor = next; cursor == 0 {
+			return
+		}
+	}
+}
+
+// compactAll frees the dead space there is now. It is bounded, so that writers
+// who keep making more cannot keep it going.
+func (s *store) compactAll() {
+	s.withoutSweeps(s.sealAll)
+	l := &s.lanes[0]
+	for range s.memory.segments.Held() / minSegmentBytes {
+		l.sweepMu.Lock()
+		freed := s.compact(l, 1)
+		l.sweepMu.Unlock()
+		if !freed {
+			return
+		}
+	}
+}

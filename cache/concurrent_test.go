@@ -1,0 +1,223 @@
+package cache_test
+
+import (
+	"errors"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/tare/tare/cache"
+)
+
+type call struct {
+	kind   string
+	key    int
+	stores uint64 // the id of the value written, if any
+}
+
+// registerModel is one key, holding a value's id or zero. Eviction may empty it
+// at any time, so a call that saw nothing is always possible, but empties it.
+var registerModel = porcupine.Model{
+	Partition: func(history []porcupine.Operation) (parts [][]porcupine.Operation) {
+		for _, op := range history {
+			k := op.Input.(call).key
+			for len(parts) <= k {
+				parts = append(parts, nil)
+			}
+			parts[k] = append(parts[k], op)
+		}
+		return parts
+	},
+	Init: func() any { return uint64(0) },
+	Step: func(state, input, output any) (bool, any) {
+		held, c, saw := state.(uint64), input.(call), output.(uint64)
+		switch c.kind {
+		case "set":
+			return true, c.stores
+		case "delete":
+			return saw == 0 || held != 0, uint64(0)
+		case "add":
+			if saw == 0 {
+				return true, c.stores
+			}
+			return held != 0, held
+		case "swap":
+			return saw == 0 || saw == held, c.stores
+		default:
+			return saw == 0 || saw == held, saw
+		}
+	},
+}
+
+// perform makes a call, and returns the id of the value that it saw; or just 1,
+// if it only learns that there was one.
+func perform(t *testing.T, c *cache.Cache, in call, size int) (saw uint64) {
+	k := key(in.key)
+	see := func(v []byte) {
+		var ok bool
+		if saw, ok = intact(v); !ok {
+			t.Errorf("%s returned a torn value of %d bytes", in.kind, len(v))
+		}
+	}
+	var err error
+	switch in.kind {
+	case "set":
+		err = c.Set(k, value(in.stores, size), 0)
+	case "get":
+		if v, ok := c.Get(nil, k); ok {
+			see(v)
+		}
+	case "view":
+		c.View(k, func(v []byte) { runtime.Gosched(); see(v) })
+	case "delete":
+		if c.Delete(k) {
+			saw = 1
+		}
+	case "add":
+		if _, err = c.SetWith(k, value(in.stores, size), cache.SetOptions{If: cache.IfAbsent}); errors.Is(err, cache.ErrExists) {
+			saw, err = 1, nil
+		}
+	case "swap":
+		err = c.Update(k, func(old cache.Item, found bool) (cache.Item, cache.Action) {
+			if saw = 0; found {
+				see(old.Value)
+			}
+			runtime.Gosched()
+			return cache.Item{Value: value(in.stores, size)}, cache.Store
+		})
+	}
+	if err != nil {
+		t.Errorf("%s: %v", in.kind, err)
+	}
+	return saw
+}
+
+func TestLinearizable(t *testing.T) {
+	const clients, keys = 4, 16
+	kinds := []string{"set", "set", "get", "get", "get", "view", "delete", "add", "swap"}
+	sizes := []int{64, 64, 64, 1000, 1000, 6000, 70 * kib}
+	c := newCache(t, mib)
+	var clock atomic.Int64
+	var histories [clients][]porcupine.Operation
+	var wg sync.WaitGroup
+	for client := range clients {
+		wg.Go(func() {
+			rng := rand.New(rand.NewPCG(5, uint64(client)))
+			for i := range scaled(16_000) {
+				in := call{kinds[rng.IntN(len(kinds))], rng.IntN(keys), uint64(2 + i*clients + client)}
+				start := clock.Add(1)
+				saw := perform(t, c, in, sizes[rng.IntN(len(sizes))])
+				histories[client] = append(histories[client],
+					porcupine.Operation{ClientId: client, Input: in, Output: saw, Call: start, Return: clock.Add(1)})
+
+				// Keep eviction, compaction and resizing going meanwhile.
+				err := c.Set(key(keys+rng.IntN(5000)), make([]byte, rng.IntN(8000)), 0)
+				if i%500 == 0 {
+					err = errors.Join(err, c.Resize(mib<<rng.IntN(3)))
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+
+	var all []porcupine.Operation
+	for _, h := range histories {
+		all = append(all, h...)
+	}
+	if st := c.Stats(); st.Hits < st.Misses || st.Evictions == 0 {
+		t.Errorf("the history proves little: %+v", st)
+	}
+	if !porcupine.CheckOperations(registerModel, all) {
+		t.Error("the history is not linearizable")
+	}
+}
+
+// Readers that take no lock must never return a half-written value, nor that of
+// another key, whatever is done to the memory under them.
+func TestReadersRaceWithEverything(t *testing.T) {
+	for round := range max(2, scaled(12)) {
+		c := newCache(t, 2*mib)
+		keys := []int{4, 300, 20_000}[round%3]
+		var done atomic.Bool
+		var hits atomic.Int64
+		var readers, writers sync.WaitGroup
+		for r := range 3 {
+			readers.Go(func() {
+				rng, buf := rand.New(rand.NewPCG(6, uint64(r))), make([]byte, 0, 64*kib)
+				for n := 0; !done.Load(); n++ {
+					i := rng.IntN(keys)
+					verify := func(v []byte) {
+						if id, ok := intact(v); !ok || id>>32 != uint64(i) {
+							t.Errorf("key %d has %d wrong bytes, id %x", i, len(v), id)
+						}
+						hits.Add(1)
+					}
+					if r == 0 {
+						c.View(key(i), verify)
+					} else if v, ok := c.Get(buf, key(i)); ok {
+						verify(v)
+					}
+					if n%64 == 0 {
+						runtime.Gosched()
+					}
+				}
+			})
+		}
+		for w := range 2 {
+			writers.Go(func() {
+				rng := rand.New(rand.NewPCG(7, uint64(2*round+w)))
+				for n := range scaled(16_000) {
+					i, size := rng.IntN(keys), []int{16, 16, 16, 2000, 2000, 2000, 2001, 50 * kib}[rng.IntN(8)]
+					err := c.Set(key(i), value(uint64(i)<<32|uint64(n), size), 0)
+					switch rng.IntN(1500) {
+					case 0:
+						c.Clear()
+					case 1:
+						err = c.Resize(mib << rng.IntN(10))
+					case 2:
+						c.Shed(mib)
+					}
+					if err != nil && !errors.Is(err, cache.ErrClosed) {
+						t.Error(err)
+					}
+				}
+				if err := errors.Join(c.Verify(), c.Close()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		writers.Wait()
+		done.Store(true)
+		readers.Wait()
+		if hits.Load() == 0 {
+			t.Error("the readers never hit")
+		}
+	}
+}
+
+func TestBurstOfLargeValuesStaysUnderTheCap(t *testing.T) {
+	for _, capBytes := range []int{mib, 64 * mib} {
+		c, v := newCache(t, int64(capBytes)), value(1, capBytes/8)
+		var wg sync.WaitGroup
+		for g := range 24 {
+			wg.Go(func() {
+				for i := range max(1, scaled(8)) {
+					if err := c.Set(key(g*100+i), v[:len(v)>>(i%3)], 0); err != nil {
+						t.Error(err)
+					}
+					if st := c.Stats(); st.UsedBytes > st.MaxBytes {
+						t.Errorf("%+v", st)
+					}
+				}
+			})
+		}
+		wg.Wait()
+	}
+}

@@ -1,0 +1,42 @@
+// Package cache is a cache of byte slices that costs the memory its data needs.
+//
+// Keys, values, index and eviction state live outside the Go heap, so the
+// collector neither scans them nor doubles them. There is no cgo and no
+// background goroutine. Eviction is S3-FIFO, which resists scans. [Typed] adds
+// typed keys and values.
+//
+// # Promises
+//
+// The cap covers everything the cache holds, at every moment. Memory is taken
+// as the cache fills, and goes back to the system on [Cache.Resize],
+// [Cache.Shed], [Cache.Clear] and [Cache.Close], and when a cache that was not
+// closed is collected. Huge pages are used only from a cap of 256 MiB, and never
+// refill what was released.
+//
+// The cache may miss. It never returns a value that is wrong, overwritten,
+// deleted or expired. An accepted Set is visible at once, and a Set that fails
+// leaves no old value behind. Every call on one key is atomic.
+//
+// Values of up to an eighth of the cap are accepted, and at most
+// [MaxValueBytes]. An oversized key or value, a negative TTL, bad options, a
+// failed mmap and use after Close get an error or a miss, never a crash. That
+// also holds when Close or Resize races with readers, and when a callback
+// panics: the panic reaches the caller, and the cache is unharmed.
+//
+// Keys chosen by an outsider cannot degrade it, as the hash has a random seed.
+//
+// # Callbacks
+//
+// No lock is held while a callback of [Cache.View], [Cache.Update] or
+// [Cache.GetOrLoad] runs. It may make any call, on any cache, except Resize and
+// Close. Those two wait for View callbacks, so inside a callback they return
+// [ErrInCallback]. They cannot tell when a callback is waiting for another
+// goroutine to call them; do not do that.
+//
+// # Time
+//
+// TTLs are exact to the nanosecond, and run on the monotonic clock: setting the
+// wall clock does not affect them, and on some systems they pause while the
+// machine is suspended. An expired entry's memory is reused when it is next
+// needed.
+package cache

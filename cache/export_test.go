@@ -1,0 +1,53 @@
+package cache
+
+import (
+	"fmt"
+
+	"github.com/tare/tare/cache/internal/record"
+	"github.com/tare/tare/cache/internal/segment"
+)
+
+// Verify checks that the index, the segments and the counts agree.
+func (c *Cache) Verify() (err error) {
+	s := c.store
+	s.exclusively(func() {
+		live := map[*segment.Segment]int{}
+		var counted [maxNamespaces]tally
+		for cursor, first := uint64(0), true; first || cursor != 0; first = false {
+			sh := s.shard(cursor)
+			var locs []record.Loc
+			locs, cursor = sh.index.Page(nil, cursor)
+			for _, loc := range locs {
+				rec := s.log.Record(loc)
+				if !sh.index.Find(s.hashOf(rec), loc).Found() {
+					err = fmt.Errorf("key %q is listed but cannot be found", rec.Key())
+				}
+				live[s.log.Of(loc)] += rec.Size()
+				t := &counted[rec.Namespace()]
+				t.entries++
+				t.payloadBytes += int64(len(rec.Key()) + record.ValueBytes(rec.Header(), rec.Body()))
+				for list, i := record.List(rec.Body()), 0; rec.Header().IsListed() && i < list.Len(); i++ {
+					live[s.log.Of(list.At(i))] += s.log.Record(list.At(i)).Size()
+				}
+			}
+		}
+		for seg, n := range live {
+			if seg.Live() != n {
+				err = fmt.Errorf("a segment counts %d live bytes but holds %d", seg.Live(), n)
+			}
+		}
+		for id, ns := range &s.namespaces {
+			for i := 0; ns != nil && i < maxShards; i++ {
+				counted[id].entries -= ns.tallies[i].entries
+				counted[id].payloadBytes -= ns.tallies[i].payloadBytes
+			}
+			if counted[id] != (tally{}) {
+				err = fmt.Errorf("namespace %d is miscounted by %+v", id, counted[id])
+			}
+		}
+		if b := s.memory.budget; b.Held() > b.Limit() {
+			err = fmt.Errorf("%d bytes are held under a limit of %d", b.Held(), b.Limit())
+		}
+	})
+	return err
+}

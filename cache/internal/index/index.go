@@ -1,0 +1,210 @@
+// Package index maps the hashes of keys to the locations of their records.
+//
+// It is an extendible hash table. A directory, indexed by the high bits of the
+// hash, points to tables of one page each. A table that fills up splits in two
+// by the next bit, and two that have emptied merge again. So the index follows
+// the number of entries both ways, a page at a time, and no step moves more
+// than one table's entries. A table always covers one range of hashes, which
+// makes a hash a cursor that no split or merge can invalidate.
+//
+// Tables are off the heap. The directory, 16 bytes for each table, is on it.
+// Both are charged to the budget.
+//
+// The index holds no keys: a search yields candidates, and the caller compares.
+// It does hold the eviction policy's state: a count of uses for each entry, and
+// ghosts of the keys that were evicted last.
+//
+// Changes need the caller's lock. First, Next, Prefetch and the methods that
+// read a Slot may run beside a change where cpu.Speculate is set; they then
+// return nonsense, but stay within memory that is mapped.
+package index
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/tare/tare/cache/internal/arena"
+	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/record"
+)
+
+const (
+	// TableEntries is the most that a table holds, 78% of its slots. Beyond
+	// that, under churn, most misses would search several buckets.
+	TableEntries = 400
+
+	// mergeEntries is far enough below TableEntries that a steady load does not
+	// split and merge by turns.
+	mergeEntries = 300
+)
+
+// Env is what the indexes of one cache share.
+type Env struct {
+	Tables    *arena.Arena // with slots of TableBytes
+	Budget    *arena.Budget
+	ShardBits uint                    // the high bits of a hash that chose the index
+	HashAt    func(record.Loc) uint64 // the hash of a listed entry
+}
+
+// An Index lists the entries of one shard.
+type Index struct {
+	dir atomic.Pointer[directory]
+	env *Env
+}
+
+type directory struct {
+	shift   uint // a hash shifted by this, modulo len(refs), indexes refs
+	depth   uint8
+	deepest int // tables as deep as the directory
+	refs    []ref
+}
+
+// A ref points to a table. One of depth d has 2^(directory's depth - d) of
+// them in a row, and the first keeps its count.
+type ref struct {
+	table *table // nil only in an empty index
+	slot  uint32
+	count uint16
+	depth uint8
+}
+
+const refBytes = int(unsafe.Sizeof(ref{}))
+
+// Init prepares an empty index, which holds no table.
+func (ix *Index) Init(env *Env) {
+	ix.env = env
+	ix.dir.Store(&directory{shift: 63, refs: make([]ref, 1), deepest: 1})
+}
+
+func (d *directory) position(hash uint64) int { return int(hash>>(d.shift&63)) & (len(d.refs) - 1) }
+
+// run returns where the refs of the table at position i start, and how many
+// there are.
+func (d *directory) run(i int) (start, n int) {
+	n = 1 << (d.depth - d.refs[i].depth)
+	return i &^ (n - 1), n
+}
+
+func (d *directory) lead(hash uint64) *ref {
+	start, _ := d.run(d.position(hash))
+	return &d.refs[start]
+}
+
+func (ix *Index) table(hash uint64) *table {
+	d := ix.dir.Load()
+	return d.refs[d.position(hash)].table
+}
+
+// First returns the first slot that may list an entry with this hash.
+func (ix *Index) First(hash uint64) Slot {
+	if t := ix.table(hash); t != nil {
+		return t.search(hash, 0)
+	}
+	return Slot{}
+}
+
+// Next returns the candidate after s.
+func (ix *Index) Next(hash uint64, s Slot) Slot {
+	t := ix.table(hash)
+	if t == nil || s.n%lanes == lanes-1 && s.b.state < passedOne {
+		return Slot{}
+	}
+	return t.search(hash, s.n+1)
+}
+
+// Find returns the slot that lists loc, if there is one.
+func (ix *Index) Find(hash uint64, loc record.Loc) Slot {
+	s := ix.First(hash)
+	for s.Found() && s.Loc() != loc {
+		s = ix.Next(hash, s)
+	}
+	return s
+}
+
+// Prefetch prepares for a search that is soon to come.
+func (ix *Index) Prefetch(hash uint64) {
+	if !cpu.Speculate {
+		return
+	}
+	if t := ix.table(hash); t != nil {
+		cpu.Prefetch(unsafe.Add(unsafe.Pointer(t), hash%buckets*64))
+	}
+}
+
+// Reserve makes sure that Insert has room. It fails as arena.Take does.
+func (ix *Index) Reserve(hash uint64) error {
+	for {
+		var err error
+		switch r := ix.dir.Load().lead(hash); {
+		case r.table == nil:
+			*r, err = ix.newTable(0)
+		case r.count < TableEntries:
+			return nil
+		default:
+			err = ix.split(hash)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Insert lists an entry, after Reserve. A key that has a ghost was evicted too
+// soon, and starts with one use.
+func (ix *Index) Insert(hash uint64, loc record.Loc) {
+	r := ix.dir.Load().lead(hash)
+	uses := 0
+	ghosts := &r.table[hash%buckets].ghosts
+	// Remember about as many keys as the table holds.
+	for i := range min(len(ghosts), int(r.count)/buckets+1) {
+		if ghosts[i] == ghostOf(hash) {
+			ghosts[i], uses = 0, 1
+		}
+	}
+	r.table.insert(hash, loc, uses)
+	r.count++
+}
+
+// Haunt leaves a ghost of an entry that is about to be evicted.
+func (ix *Index) Haunt(hash uint64) {
+	g := &ix.table(hash)[hash%buckets].ghosts
+	*g = [...]uint16{ghostOf(hash), g[0], g[1], g[2], g[3], g[4]}
+}
+
+// Remove unlists an entry.
+func (ix *Index) Remove(hash uint64, s Slot) {
+	r := ix.dir.Load().lead(hash)
+	r.table.remove(hash, s)
+	r.count--
+	for r.count <= mergeEntries && ix.merge(hash) {
+		r = ix.dir.Load().lead(hash)
+	}
+	if r.count == 0 && r.depth == 0 {
+		ix.env.Tables.Put(r.slot, TableBytes)
+		*r = ref{}
+	}
+}
+
+// Page appends the locations in the table that covers hash, and returns the
+// first hash past that table, which is zero after the last.
+func (ix *Index) Page(dst []record.Loc, hash uint64) (_ []record.Loc, next uint64) {
+	r := ix.dir.Load().lead(hash)
+	if r.table != nil {
+		for s := range r.table.slots {
+			dst = append(dst, s.Loc())
+		}
+	}
+	return dst, hash | ^uint64(0)>>(ix.env.ShardBits+uint(r.depth)) + 1
+}
+
+// Reset empties the index.
+func (ix *Index) Reset() {
+	d := ix.dir.Load()
+	for i := 0; i < len(d.refs) && d.refs[i].table != nil; {
+		ix.env.Tables.Put(d.refs[i].slot, TableBytes)
+		_, n := d.run(i)
+		i += n
+	}
+	ix.env.Budget.Give((len(d.refs) - 1) * refBytes)
+	ix.Init(ix.env)
+}

@@ -1,0 +1,136 @@
+package index
+
+import (
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/tare/tare/cache/internal/record"
+)
+
+const (
+	// TableBytes is one page on most systems, so a table can be released alone.
+	TableBytes = 4096
+
+	buckets = TableBytes / 64
+	lanes   = 8 // slots in a bucket
+
+	// MaxUses is where the count of an entry's uses stops.
+	MaxUses = 3
+
+	// The low bits of a hash choose the bucket, and the next ones are the tag
+	// and the ghost. The high bits choose the shard and the table.
+	tagShift   = 6
+	ghostShift = 14
+
+	passedOne = 1 << 16
+	lowBits   = 0x0101010101010101
+	low7Bits  = 0x7f7f7f7f7f7f7f7f
+)
+
+// A bucket is one cache line.
+type bucket struct {
+	tags uint64 // a byte for each slot: zero if it is empty, else part of the hash
+	low  [lanes]uint32
+	high [lanes]uint8
+	// The low half of state counts the uses of each slot, in two bits. The high
+	// half counts the entries that found this bucket full and went on; a search
+	// ends where that is zero, so deletion needs no tombstones.
+	state  uint32
+	ghosts [6]uint16 // parts of the hashes of evicted keys, newest first
+}
+
+type table [buckets]bucket
+
+func tagOf(hash uint64) uint64 { return max(1, hash>>tagShift&0xff) }
+
+// zeroBytes sets the top bit of each byte of x that is zero, and no other.
+func zeroBytes(x uint64) uint64 { return ^(x&low7Bits + low7Bits | x | low7Bits) }
+
+// A Slot is where an entry is listed. It lasts until the index next changes.
+// The zero Slot means none.
+type Slot struct {
+	b *bucket
+	n uint // lanes × the distance from the hash's own bucket + the lane
+}
+
+// Found reports whether s is a slot.
+func (s Slot) Found() bool { return s.b != nil }
+
+// Loc returns where the entry is.
+func (s Slot) Loc() record.Loc {
+	return record.Loc(s.b.low[s.n%lanes]) | record.Loc(s.b.high[s.n%lanes])<<32
+}
+
+// SetLoc records that the entry has moved.
+func (s Slot) SetLoc(loc record.Loc) {
+	s.b.low[s.n%lanes], s.b.high[s.n%lanes] = uint32(loc), uint8(loc>>32)
+}
+
+// Uses returns the entry's count of uses.
+func (s Slot) Uses() int { return int(s.b.state >> (s.n % lanes * 2) & MaxUses) }
+
+// SetUses sets the entry's count of uses.
+func (s Slot) SetUses(uses int) {
+	shift := s.n % lanes * 2
+	s.b.state = s.b.state&^(MaxUses<<shift) | uint32(uses)<<shift
+}
+
+// Use counts a use. It needs no lock: at worst the use is lost, or goes to the
+// slot's next entry. A popular entry is not written to at all.
+func (s Slot) Use() {
+	if state, shift := s.b.state, s.n%lanes*2; state>>shift&MaxUses != MaxUses {
+		atomic.CompareAndSwapUint32(&s.b.state, state, state+1<<shift)
+	}
+}
+
+// search returns the first slot, from number n on, that has the hash's tag.
+func (t *table) search(hash uint64, n uint) Slot {
+	want := tagOf(hash) * lowBits
+	skip := ^uint64(0) << (n % lanes * 8)
+	for step := n / lanes; step < buckets; step++ {
+		b := &t[(uint(hash)+step)%buckets]
+		if match := zeroBytes(b.tags^want) & skip; match != 0 {
+			return Slot{b, step*lanes + uint(bits.TrailingZeros64(match))/8}
+		}
+		if b.state < passedOne {
+			break
+		}
+		skip = ^uint64(0)
+	}
+	return Slot{}
+}
+
+// insert needs an empty slot somewhere in the table.
+func (t *table) insert(hash uint64, loc record.Loc, uses int) {
+	for i := hash; ; i++ {
+		b := &t[i%buckets]
+		if empty := zeroBytes(b.tags); empty != 0 {
+			s := Slot{b, uint(bits.TrailingZeros64(empty)) / 8}
+			b.tags |= tagOf(hash) << (s.n * 8)
+			s.SetLoc(loc)
+			s.SetUses(uses)
+			return
+		}
+		b.state += passedOne
+	}
+}
+
+func (t *table) remove(hash uint64, s Slot) {
+	s.b.tags &^= 0xff << (s.n % lanes * 8)
+	for step := range s.n / lanes {
+		t[(uint(hash)+step)%buckets].state -= passedOne
+	}
+}
+
+// slots visits the slots that are in use.
+func (t *table) slots(yield func(Slot) bool) {
+	for i := range t {
+		for used := zeroBytes(t[i].tags) ^ ^uint64(low7Bits); used != 0; used &= used - 1 {
+			if !yield(Slot{&t[i], uint(bits.TrailingZeros64(used)) / 8}) {
+				return
+			}
+		}
+	}
+}
+
+func ghostOf(hash uint64) uint16 { return max(1, uint16(hash>>ghostShift)) }

@@ -1,0 +1,298 @@
+// Package segment keeps the cache's records in segments, and knows which
+// segment is the best to reclaim next.
+//
+// A segment is opened, appended to, sealed into one of two FIFO queues, and at
+// last claimed for a sweep, after which it is freed or opened again. There are
+// no size classes, so a change in value sizes strands no memory.
+//
+// Besides its queue, a sealed segment may be filed on one shelf: by how much of
+// it is dead or, failing that, by when its records expire. The shelves find
+// space that can be reclaimed without evicting anything, in constant time.
+//
+// A reader may pin a segment, which keeps it from being claimed.
+package segment
+
+import (
+	"math"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tare/tare/cache/internal/arena"
+	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/record"
+)
+
+// Queue names one of S3-FIFO's queues.
+type Queue uint8
+
+// The queues.
+const (
+	unqueued  Queue = iota
+	Probation       // where new records go
+	Main            // where those go that survive a sweep
+)
+
+const (
+	// Probation's share of the bytes is one part in this many, as the authors
+	// of S3-FIFO advise.
+	probationParts = 10
+
+	// Shelves 1 to 4 hold the segments that are that many quarters dead. Less
+	// than a quarter is not worth a sweep: it would copy over three bytes for
+	// each one gained.
+	quarters = 4
+
+	// Each later shelf holds the segments that had a like time to live, within
+	// a factor of two, so its oldest is about the first to expire. The first is
+	// for up to 2^27 ns, or 0.13 s.
+	firstTimedShelf = quarters + 1
+	firstTimedBits  = 27
+	shelfCount      = firstTimedShelf + 64 - firstTimedBits
+)
+
+// A Log is all the segments of a cache. It is safe for concurrent use.
+type Log struct {
+	arena *arena.Arena
+	now   func() int64
+	_     [cpu.LineBytes]byte
+
+	pinnedBytes atomic.Int64
+	_           [cpu.LineBytes]byte
+
+	mu         sync.Mutex
+	queues     [Main + 1]list
+	queueBytes [Main + 1]int64
+	shelves    [shelfCount]list
+}
+
+// Init prepares a log over an arena with a stride of MaxBytes.
+func (l *Log) Init(a *arena.Arena, now func() int64) { l.arena, l.now = a, now }
+
+// Record returns the memory at loc, or nil if there is none. It takes no lock.
+func (l *Log) Record(loc record.Loc) record.Record { return l.arena.At(uint64(loc)) }
+
+// Of returns the segment of a live record.
+func (l *Log) Of(loc record.Loc) *Segment {
+	return segmentAt(l.arena.At(uint64(loc) &^ (MaxBytes - 1)))
+}
+
+// Open returns an empty segment. It fails as arena.Take does.
+func (l *Log) Open() (*Segment, error) {
+	slot, size, err := l.arena.Take()
+	if err != nil {
+		return nil, err
+	}
+	s := segmentAt(l.arena.At(uint64(slot) * MaxBytes))
+	*s = Segment{slot: slot}
+	s.size.Store(int32(size))
+	s.mark.Store(math.MaxInt32)
+	return s, nil
+}
+
+// Free gives back a segment that has no live record. A nil one is ignored.
+func (l *Log) Free(s *Segment) {
+	if s != nil {
+		l.arena.Put(s.slot, int(s.size.Load()))
+	}
+}
+
+// Seal puts a segment at the end of a queue. A nil one is ignored.
+func (l *Log) Seal(s *Segment, q Queue) {
+	if s == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.queue = q
+	l.push(&l.queues[q], inQueue, s)
+	l.queueBytes[q] += int64(s.size.Load())
+	l.file(s)
+}
+
+// Reopen ends the sweep of a segment that was rewound, and so lives on.
+// passedBytes is the dead records that the sweep went past.
+func (l *Log) Reopen(s *Segment, passedBytes int) {
+	s.dead.Add(-int32(passedBytes))
+	s.size.Store(int32(l.arena.Shorten(s.slot, int(s.size.Load()), HeaderBytes+int(s.used))))
+	s.pins.Store(0)
+}
+
+// Drop notes that the record of n bytes at loc is dead. The caller holds the
+// record's lock.
+func (l *Log) Drop(loc record.Loc, n int) {
+	// Once its last record is dead a segment may be freed at any moment. So
+	// either the count is the last thing touched, or the lock keeps claims off.
+	s := l.Of(loc)
+	for dead := s.dead.Load(); dead+int32(n) < s.mark.Load(); dead = s.dead.Load() {
+		if s.dead.CompareAndSwap(dead, dead+int32(n)) {
+			return
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.dead.Add(int32(n))
+	if s.queue != unqueued {
+		l.file(s)
+	}
+}
+
+// file puts a queued segment on the shelf where it now belongs, if any.
+func (l *Log) file(s *Segment) {
+	l.unshelve(s)
+	dead := int32(quarters)
+	if s.used > 0 {
+		dead = s.dead.Load() * quarters / s.used
+	}
+	s.mark.Store(((dead+1)*s.used + quarters - 1) / quarters)
+	switch {
+	case dead > 0:
+		s.shelf = uint8(dead)
+	case s.expiring*quarters >= s.used:
+		s.due = s.deadline.Load()
+		left := max(0, s.due-l.now())
+		s.shelf = uint8(firstTimedShelf + max(0, bits.Len64(uint64(left))-firstTimedBits))
+	default:
+		return
+	}
+	l.push(&l.shelves[s.shelf], onShelf, s)
+}
+
+func (l *Log) unshelve(s *Segment) {
+	if s.shelf != 0 {
+		l.unlink(&l.shelves[s.shelf], onShelf, s)
+		s.shelf = 0
+	}
+}
+
+// claim takes a segment off its lists, unless it is pinned.
+func (l *Log) claim(s *Segment) bool {
+	if !s.pins.CompareAndSwap(0, claimed) {
+		return false
+	}
+	l.unshelve(s)
+	l.unlink(&l.queues[s.queue], inQueue, s)
+	l.queueBytes[s.queue] -= int64(s.size.Load())
+	s.queue = unqueued
+	s.mark.Store(math.MaxInt32)
+	return true
+}
+
+func (l *Log) claimFirst(from *list, which int) *Segment {
+	for i := from.head; i != 0; {
+		s := l.segment(i)
+		if l.claim(s) {
+			return s
+		}
+		i = s.links[which].next
+	}
+	return nil
+}
+
+// ClaimWaste returns a segment that is at least minQuarters dead, or whose
+// latest deadline has passed, or nil.
+func (l *Log) ClaimWaste(minQuarters int) *Segment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for shelf := quarters; shelf >= minQuarters; shelf-- {
+		if s := l.claimFirst(&l.shelves[shelf], onShelf); s != nil {
+			return s
+		}
+	}
+	var now int64
+	for shelf := firstTimedShelf; shelf < shelfCount; shelf++ {
+		i := l.shelves[shelf].head
+		if i == 0 {
+			continue
+		}
+		if now == 0 {
+			now = l.now()
+		}
+		// A few at a time: one that was extended only moves to a later shelf.
+		for tries := 0; i != 0 && tries < 8; tries++ {
+			s := l.segment(i)
+			i = s.links[onShelf].next
+			if s.due > now {
+				break
+			}
+			if s.deadline.Load() > now {
+				l.file(s)
+			} else if l.claim(s) {
+				return s
+			}
+		}
+	}
+	return nil
+}
+
+// ClaimOldest returns the segment that S3-FIFO evicts from next, and its queue,
+// or nil.
+func (l *Log) ClaimOldest() (*Segment, Queue) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	order := [...]Queue{Main, Probation}
+	if l.queueBytes[Probation]*probationParts >= l.queueBytes[Probation]+l.queueBytes[Main] {
+		order = [...]Queue{Probation, Main}
+	}
+	for _, q := range order {
+		if s := l.claimFirst(&l.queues[q], inQueue); s != nil {
+			return s, q
+		}
+	}
+	return nil, unqueued
+}
+
+// Reset frees every sealed segment, once no record is listed anywhere. One that
+// is pinned stays, all dead, for a later sweep.
+func (l *Log) Reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for q := range l.queues {
+		for i := l.queues[q].head; i != 0; {
+			s := l.segment(i)
+			i = s.links[inQueue].next
+			if l.claim(s) {
+				l.Free(s)
+			} else {
+				s.dead.Store(s.used)
+				l.file(s)
+			}
+		}
+	}
+}
+
+// Pin keeps a live record's segment in place until Unpin. It refuses a segment
+// that is being swept, or that would take the pinned bytes past maxBytes. The
+// caller holds the record's lock.
+func (l *Log) Pin(s *Segment, maxBytes int64) bool {
+	for {
+		switch pins := s.pins.Load(); {
+		case pins == claimed:
+			return false
+		case pins > 0:
+			if s.pins.CompareAndSwap(pins, pins+1) {
+				return true
+			}
+		default:
+			// Count first, so that no pin is ever missing from PinnedBytes.
+			size := int64(s.size.Load())
+			allowed := l.pinnedBytes.Add(size) <= maxBytes
+			if allowed && s.pins.CompareAndSwap(0, 1) {
+				return true
+			}
+			if l.pinnedBytes.Add(-size); !allowed {
+				return false
+			}
+		}
+	}
+}
+
+// Unpin undoes a Pin. It needs no lock.
+func (l *Log) Unpin(s *Segment) {
+	if size := s.size.Load(); s.pins.Add(-1) == 0 {
+		l.pinnedBytes.Add(-int64(size))
+	}
+}
+
+// PinnedBytes returns the size of the segments that are pinned.
+func (l *Log) PinnedBytes() int64 { return l.pinnedBytes.Load() }

@@ -1,0 +1,167 @@
+package cache
+
+import (
+	"sync"
+
+	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/record"
+	"github.com/tare/tare/cache/internal/segment"
+)
+
+// A lane is one place where the log grows. Goroutines are spread over several,
+// so that they can append, and evict, at the same time.
+type lane struct {
+	mu   sync.Mutex
+	open *segment.Segment // takes new records
+	_    [cpu.LineBytes]byte
+
+	sweepMu   sync.Mutex
+	survivors *segment.Segment // takes the records that a sweep keeps
+	supply    supply
+}
+
+// A supply is the segments gathered for one write.
+//
+// A value larger than a segment first fills solid segments, with no lock on its
+// shard. Only the rest of it, which fits in the open segment and one more, is
+// written under the lock.
+type supply struct {
+	spare      *segment.Segment
+	solids     []*segment.Segment
+	solidBytes int // of the value
+}
+
+func (p *supply) discard(log *segment.Log) {
+	log.Free(p.spare)
+	for _, seg := range p.solids {
+		log.Free(seg)
+	}
+	p.spare = nil
+	p.forgetSolids()
+}
+
+func (p *supply) forgetSolids() { p.solids, p.solidBytes = p.solids[:0], 0 }
+
+// minPieceBytes is the least data that is worth a piece at the end of a segment.
+const minPieceBytes = 256
+
+// listedBytes returns the most room that the last restBytes of a value need,
+// together with its entry.
+func (g *geometry) listedBytes(keyBytes, restBytes, solids int) int {
+	pieces := restBytes/g.pieceBytes + 2
+	widest := record.Meta{Deadline: 1, Version: 1, Flags: 1, Namespace: 1}
+	return restBytes + pieces*record.PieceOverhead + record.Listed(&widest, keyBytes, solids+pieces).Size()
+}
+
+// resupply gathers the segments that a write may need.
+func (s *store) resupply(l *lane, w *write) (err error) {
+	g, p := s.geometry.Load(), &l.supply
+	if len(p.solids) == 0 && len(w.value) > g.inlineBytes {
+		for rest := w.value; g.listedBytes(len(w.key), len(rest), len(p.solids)) > g.segmentBytes-segment.HeaderBytes; {
+			seg, err := s.openSegment(l)
+			if err != nil {
+				return err
+			}
+			n := min(len(rest), seg.Room()-record.PieceOverhead)
+			_, rec := seg.AppendSolid(record.PieceOverhead+n, w.meta.Deadline)
+			rec.WritePiece(w.hash, len(p.solids), rest[:n])
+			p.solids, p.solidBytes, rest = append(p.solids, seg), p.solidBytes+n, rest[n:]
+		}
+		if len(p.solids) > 0 {
+			return nil // the rest may well fit in the open segment
+		}
+	}
+	p.spare, err = s.openSegment(l)
+	return err
+}
+
+// lockLane locks the lane to append to, and returns it with the supply that may
+// be used.
+func (s *store) lockLane(supplied *lane, none *supply) (*lane, *supply) {
+	if supplied != nil {
+		supplied.mu.Lock()
+		return supplied, &supplied.supply
+	}
+	l := s.lane()
+	l.mu.Lock()
+	return l, none
+}
+
+// fit makes the open segment hold n more bytes, if need be by opening the spare.
+func (s *store) fit(l *lane, p *supply, n int) bool {
+	if l.open.Room() < n && p.spare != nil {
+		s.log.Seal(l.open, segment.Probation)
+		l.open, p.spare = p.spare, nil
+	}
+	return l.open.Room() >= n
+}
+
+// appendEntry writes one record, if there is room.
+func (s *store) appendEntry(supplied *lane, h record.Header, meta *record.Meta, key, body []byte) (record.Loc, bool) {
+	l, p := s.lockLane(supplied, &supply{})
+	defer l.mu.Unlock()
+	if !s.fit(l, p, h.Size()) {
+		return 0, false
+	}
+	loc, rec := l.open.Append(h.Size(), meta.Deadline)
+	copy(rec.Write(h, meta, key), body)
+	return loc, true
+}
+
+// appendPieces writes a large value and its entry, if there is room for all.
+func (s *store) appendPieces(supplied *lane, g *geometry, w *write, meta *record.Meta) (record.Loc, bool) {
+	l, p := s.lockLane(supplied, &supply{})
+	defer l.mu.Unlock()
+	rest := w.value[p.solidBytes:]
+	if len(rest) > g.segmentBytes || g.listedBytes(len(w.key), len(rest), len(p.solids)) > max(l.open.Room(), p.spare.Room()) {
+		return 0, false
+	}
+
+	var few [40]record.Loc
+	pieces := few[:0]
+	for len(rest) > 0 {
+		s.fit(l, p, record.PieceOverhead+min(len(rest), minPieceBytes))
+		n := min(len(rest), g.pieceBytes, l.open.Room()-record.PieceOverhead)
+		loc, rec := l.open.Append(record.PieceOverhead+n, meta.Deadline)
+		rec.WritePiece(w.hash, len(p.solids)+len(pieces), rest[:n])
+		pieces, rest = append(pieces, loc), rest[n:]
+	}
+
+	h := record.Listed(meta, len(w.key), len(p.solids)+len(pieces))
+	s.fit(l, p, h.Size())
+	loc, rec := l.open.Append(h.Size(), meta.Deadline)
+	list := record.List(rec.Write(h, meta, w.key))
+	list.SetValueBytes(len(w.value))
+	for i, seg := range p.solids {
+		at, _ := seg.At(0)
+		list.Set(i, at)
+		s.log.Seal(seg, segment.Probation)
+	}
+	for i, at := range pieces {
+		list.Set(len(p.solids)+i, at)
+	}
+	p.forgetSolids()
+	return loc, true
+}
+
+// seal queues a lane's open segments, so that they can be swept. The caller
+// holds its sweepMu.
+func (s *store) seal(l *lane) {
+	s.sealOpen(l)
+	s.log.Seal(l.survivors, segment.Main)
+	l.survivors = nil
+}
+
+func (s *store) sealOpen(l *lane) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.log.Seal(l.open, segment.Probation)
+	l.open = nil
+}
+
+// sealAll seals every lane. The caller holds every sweepMu.
+func (s *store) sealAll() {
+	for i := range s.lanes {
+		s.seal(&s.lanes[i])
+	}
+}

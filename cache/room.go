@@ -1,0 +1,137 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tare/tare/cache/internal/arena"
+	"github.com/tare/tare/cache/internal/segment"
+)
+
+// The functions here decide what to sweep. Their callers hold the lane's
+// sweepMu, and no shard.
+
+const (
+	// maxSweeps bounds the pause of one write. If that many segments in a row
+	// are so popular that sweeping them frees none, the next is evicted whole.
+	// Otherwise a write could have to go round the entire cache.
+	maxSweeps = 16
+
+	// A solid segment is swept without copying, so it counts for this much less.
+	solidDiscount = 256
+	maxEffort     = maxSweeps * solidDiscount
+
+	// patience is how long a write waits when all the memory is in other hands.
+	patience = 2 * time.Second
+)
+
+// openSegment returns an empty segment, evicting if it must.
+func (s *store) openSegment(l *lane) (*segment.Segment, error) {
+	// A cache that is mostly rewritten should not grow to its cap. Reusing a
+	// segment that is half dead costs at most one copy for each byte gained.
+	if !s.memory.segments.HasIdle() {
+		s.compact(l, 2)
+	}
+	// The index keeps a few idle tables, to split into.
+	s.memory.tables.Trim(s.memory.budget.Limit() / 256)
+	for {
+		seg, err := s.log.Open()
+		switch {
+		case err == nil:
+			return seg, nil
+		case errors.Is(err, arena.ErrFull):
+			if err := s.reclaimOrWait(l); err != nil {
+				return nil, err
+			}
+		case !s.reclaim(l):
+			// The system refuses more, and there is nothing to reuse.
+			return nil, noMemory(err)
+		}
+	}
+}
+
+// freeBudget turns a segment back into bytes that can be used for anything.
+func (s *store) freeBudget(l *lane) error {
+	if !s.memory.segments.HasIdle() {
+		if err := s.reclaimOrWait(l); err != nil {
+			return err
+		}
+	}
+	s.memory.segments.Trim(0)
+	return nil
+}
+
+func (s *store) reclaimOrWait(l *lane) error {
+	const step = time.Millisecond
+	for waited := time.Duration(0); waited < patience; waited += step {
+		if s.reclaim(l) {
+			return nil
+		}
+		time.Sleep(step)
+		s.memory.tables.Trim(0)
+		if b := s.memory.budget; s.memory.segments.HasIdle() || b.Limit()-b.Held() >= int64(s.geometry.Load().segmentBytes) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: all of it is borrowed by View callbacks", ErrNoMemory)
+}
+
+// compact frees one segment without evicting, if it can.
+func (s *store) compact(l *lane, minQuartersDead int) bool {
+	for range maxSweeps {
+		victim := s.log.ClaimWaste(minQuartersDead)
+		if victim == nil {
+			break
+		}
+		if s.sweep(l, victim, keepAll) {
+			return true
+		}
+	}
+	return false
+}
+
+// reclaim frees one segment: dead space if there is enough, and otherwise the
+// entries least worth keeping. It fails only if there is nothing to sweep.
+func (s *store) reclaim(l *lane) bool {
+	if s.compact(l, 1) {
+		return true
+	}
+	for effort := 0; ; {
+		victim, queue := s.log.ClaimOldest()
+		if victim == nil {
+			s.sealIdle(l)
+			if victim, queue = s.log.ClaimOldest(); victim == nil {
+				return false
+			}
+		}
+		rule := keepUsed
+		switch {
+		case effort >= maxEffort:
+			rule = keepNone
+		case queue == segment.Probation:
+			rule = promoteUsed
+		}
+		if effort++; !victim.Solid() {
+			effort += solidDiscount - 1
+		}
+		if s.sweep(l, victim, rule) {
+			return true
+		}
+	}
+}
+
+// sealIdle seals what it can of every lane without waiting for another sweep.
+func (s *store) sealIdle(own *lane) {
+	for i := range s.lanes {
+		switch l := &s.lanes[i]; {
+		case l == own:
+			s.seal(l)
+		case l.sweepMu.TryLock():
+			s.seal(l)
+			l.sweepMu.Unlock()
+		default:
+			s.sealOpen(l)
+		}
+	}
+}

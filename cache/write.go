@@ -1,0 +1,259 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/tare/tare/cache/internal/arena"
+	"github.com/tare/tare/cache/internal/record"
+)
+
+type op uint8
+
+const (
+	opStore op = iota
+	opRemove
+	opTouch   // set the deadline
+	opVersion // make sure that there is a version
+)
+
+// noVersion is one that no entry has.
+const noVersion = math.MaxUint64
+
+// errNoSegment means that a lane's open segment is too full for a write.
+var errNoSegment = errors.New("the open segment is full")
+
+// A write is any change to one key. An attempt at it either completes under the
+// shard's lock or, for want of room, changes nothing.
+type write struct {
+	key, value []byte
+	hash       uint64
+	meta       record.Meta
+	op         op
+	keepTTL    bool
+	versioned  bool
+
+	cond      Condition
+	ifVersion uint64
+	claim     *claim // if set, the write needs it to be intact
+
+	version uint64 // the result
+}
+
+// blind reports whether the outcome is the same whatever the key held before.
+func (w *write) blind() bool {
+	return w.op == opStore && w.cond == Always && w.ifVersion == 0 && w.claim == nil && !w.keepTTL
+}
+
+func (s *store) apply(ns *namespace, w *write) error {
+	w.hash = ns.hash(w.key)
+	w.meta.Namespace = ns.id
+	err := s.attempt(ns, w, nil)
+	if err != nil && (errors.Is(err, errNoSegment) || errors.Is(err, arena.ErrFull)) {
+		return s.applyMakingRoom(ns, w)
+	}
+	return err
+}
+
+// applyMakingRoom gathers what a write lacks and attempts it, until it is done.
+// It holds sweepMu throughout, so of the writers that found one lane full, only
+// the first evicts.
+func (s *store) applyMakingRoom(ns *namespace, w *write) error {
+	// Segments that are being filled cannot be evicted. Large values take
+	// turns, so that they never hold so many that no writer can finish.
+	if g := s.geometry.Load(); len(w.value) > 2*g.valueBytes/int(max(g.lanes, 4)) {
+		s.bigWriteMu.Lock()
+		defer s.bigWriteMu.Unlock()
+	}
+	l := s.lane()
+	l.sweepMu.Lock()
+	defer l.sweepMu.Unlock()
+	defer l.supply.discard(&s.log)
+	for {
+		err := s.attempt(ns, w, l)
+		switch {
+		case errors.Is(err, errNoSegment):
+			err = s.resupply(l, w)
+		case errors.Is(err, arena.ErrFull):
+			err = s.freeBudget(l)
+		default:
+			return err
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// attempt tries a write. If supplied is set, the caller holds its sweepMu, and
+// the write may use its supply.
+func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
+	sh := s.shard(w.hash)
+	sh.index.Prefetch(w.hash)
+	sh.mu.Lock()
+	defer sh.unlock()
+	if s.closed.Load() {
+		return ErrClosed
+	}
+	var old entry
+	found := s.find(sh, ns, w.hash, w.key, &old)
+	err := w.check(found, &old)
+	switch {
+	case err != nil:
+		return err
+	case w.op == opStore:
+		err = s.put(sh, ns, w, found, &old, supplied)
+	case !found:
+		if w.op == opRemove {
+			sh.spoil(ns, w, false)
+		}
+		return ErrNotFound
+	case w.op == opRemove:
+		s.remove(sh, w.hash, &old)
+	default:
+		err = s.amend(sh, w, &old, supplied)
+	}
+	if err == nil && w.op != opVersion && len(sh.claims) > 0 {
+		sh.spoil(ns, w, true)
+	}
+	return err
+}
+
+func (w *write) check(found bool, old *entry) error {
+	switch {
+	case w.claim != nil && w.claim.state != intact:
+		return ErrChanged
+	case found && w.cond == IfAbsent:
+		return ErrExists
+	case !found && (w.cond == IfPresent || w.ifVersion != 0):
+		return ErrNotFound
+	case w.ifVersion != 0 && w.ifVersion != old.meta.Version:
+		return ErrChanged
+	}
+	return nil
+}
+
+// put stores a value.
+func (s *store) put(sh *shard, ns *namespace, w *write, found bool, old *entry, supplied *lane) error {
+	g := s.geometry.Load()
+	if len(w.value) > g.valueBytes {
+		return fmt.Errorf("%w: a value of %d bytes is over the limit of %d, which is an eighth of the cap and at most 512 MiB",
+			ErrTooLarge, len(w.value), g.valueBytes)
+	}
+	meta := w.meta
+	if found && w.keepTTL {
+		meta.Deadline = old.meta.Deadline
+	}
+	if w.versioned || found && old.meta.Version != 0 {
+		sh.lastVersion++
+		meta.Version = sh.lastVersion
+	}
+	w.version = meta.Version
+
+	inline := len(w.value) <= g.inlineBytes
+	if found && inline && s.editable(old, record.Inline(&meta, len(w.key), len(w.value))) {
+		s.edit(sh, old, &meta)
+		copy(old.body, w.value)
+		return nil
+	}
+	if !found {
+		sh.change()
+		if err := sh.index.Reserve(w.hash); err != nil {
+			return noMemory(err)
+		}
+	}
+	var loc record.Loc
+	var ok bool
+	if inline {
+		loc, ok = s.appendEntry(supplied, record.Inline(&meta, len(w.key), len(w.value)), &meta, w.key, w.value)
+	} else {
+		loc, ok = s.appendPieces(supplied, g, w, &meta)
+	}
+	if !ok {
+		return errNoSegment
+	}
+
+	t := &ns.tallies[s.shardNumber(w.hash)]
+	if found {
+		t.payloadBytes += int64(len(w.value) - old.valueBytes())
+		sh.change()
+		s.dropPieces(old)
+		s.relist(old, loc)
+		return nil
+	}
+	t.entries++
+	t.payloadBytes += int64(len(w.key) + len(w.value))
+	sh.index.Insert(w.hash, loc)
+	return nil
+}
+
+// amend changes an entry's deadline or gives it a version. If the entry lacks
+// the field, it is written anew; its pieces stay where they are.
+func (s *store) amend(sh *shard, w *write, old *entry, supplied *lane) error {
+	meta := old.meta
+	if w.op == opTouch {
+		meta.Deadline = w.meta.Deadline
+	} else {
+		if meta.Version == 0 {
+			sh.lastVersion++
+			meta.Version = sh.lastVersion
+		}
+		if w.version = meta.Version; meta == old.meta {
+			return nil
+		}
+	}
+	header := old.header.With(&meta)
+	if old.header.Holds(header) {
+		// A pin protects only the value, so it does not matter here.
+		s.edit(sh, old, &meta)
+		return nil
+	}
+	loc, ok := s.appendEntry(supplied, header, &meta, w.key, old.body)
+	if !ok {
+		return errNoSegment
+	}
+	sh.change()
+	s.relist(old, loc)
+	return nil
+}
+
+// editable reports whether an entry shaped like header can overwrite e in place.
+func (s *store) editable(e *entry, header record.Header) bool {
+	return e.header.Holds(header) && (s.log.PinnedBytes() == 0 || !s.log.Of(e.loc).Pinned())
+}
+
+// edit begins to change an entry in place.
+func (s *store) edit(sh *shard, e *entry, meta *record.Meta) {
+	sh.change()
+	if *meta != e.meta {
+		s.log.Record(e.loc).SetMeta(meta)
+		if meta.Deadline > e.meta.Deadline {
+			s.log.Of(e.loc).Extend(meta.Deadline)
+		}
+	}
+	e.keep()
+}
+
+// relist points an entry's slot at its new record.
+func (s *store) relist(e *entry, loc record.Loc) {
+	e.slot.SetLoc(loc)
+	e.keep()
+	s.log.Drop(e.loc, e.header.Size())
+}
+
+// keep lets an entry that was just rewritten survive its next sweep. More than
+// that has to be earned by reads.
+func (e *entry) keep() {
+	if e.slot.Uses() == 0 {
+		e.slot.SetUses(1)
+	}
+}
+
+// noMemory wraps the system's refusal, and passes arena.ErrFull through.
+func noMemory(err error) error {
+	if errors.Is(err, arena.ErrFull) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrNoMemory, err)
+}
