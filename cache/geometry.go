@@ -34,13 +34,13 @@ func geometryFor(limitBytes int64) *geometry {
 	size := 1 << ((bits.Len64(uint64(limitBytes)) - 1 + 10) / 2)
 	size = min(max(size, minSegmentBytes, sys.PageBytes), segment.MaxBytes)
 	// A lane has two open segments; together they stay under 2% of the cache.
-	lanes := min(limitBytes/int64(size)/128, 4*int64(runtime.GOMAXPROCS(0)), maxLanes)
+	lanes := min(limitBytes/int64(size)/128, int64(runtime.GOMAXPROCS(0)), maxLanes)
 	return &geometry{
 		segmentBytes: size,
 		inlineBytes:  min(size/8, record.MaxInlineBytes),
 		pieceBytes:   size / 32,
 		valueBytes:   int(min(limitBytes/8, MaxValueBytes)),
-		lanes:        uint32(floorPow2(max(lanes, 1))),
+		lanes:        uint32(max(lanes, 1)),
 		// From 256 MiB, a huge page that is partly used is under 1%.
 		huge: size == segment.MaxBytes,
 	}
@@ -51,5 +51,3 @@ func geometryFor(limitBytes int64) *geometry {
 func shardBitsFor(maxBytes int64) uint {
 	return uint(bits.Len64(uint64(min(max(maxBytes>>20, 16), maxShards))) - 1)
 }
-
-func floorPow2(n int64) int64 { return 1 << (bits.Len64(uint64(n)) - 1) }

@@ -8,7 +8,7 @@ import (
 	"github.com/tare/tare/cache/internal/segment"
 )
 
-// A lane is one place where the log grows. Goroutines are spread over several,
+// A lane is one place where the log grows. Processors are spread over several,
 // so that they can append, and evict, at the same time.
 type lane struct {
 	mu   sync.Mutex

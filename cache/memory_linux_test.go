@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"testing"
@@ -37,6 +38,7 @@ func alone(t *testing.T) bool {
 
 func rss(t *testing.T) sys.RSS {
 	t.Helper()
+	debug.FreeOSMemory() // the test's own garbage is not the cache's
 	r, err := sys.ReadRSS()
 	must(t, err)
 	return r

@@ -2,25 +2,22 @@ package cache
 
 import (
 	"fmt"
-	"hash/maphash"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/internal/sys"
 )
 
-const (
-	// maxNamespaces keeps their counters within a quarter of the smallest cap.
-	maxNamespaces      = 64
-	namespaceHeapBytes = 4 << 10
-	lookupStripes      = 32
-)
+// maxNamespaces keeps their counters within a third of the smallest cap.
+const maxNamespaces = 64
 
 type namespace struct {
-	seed    maphash.Seed // random, so nobody can choose keys that collide
+	hasher
 	id      uint8
 	name    string
 	tallies *[maxShards]tally
-	lookups *[lookupStripes]lookups
+	lookups []lookups // by processor
 }
 
 // A tally is a namespace's counts in one shard, under that shard's lock.
@@ -28,28 +25,51 @@ type tally struct {
 	entries, payloadBytes, evictions, expirations int64
 }
 
-// lookups are counted by goroutine and not by shard, so that readers of one hot
-// key write to no shared line.
+// lookups are counted by processor, so that readers write to no shared line.
+// Where it can, the processor that owns a line adds to it plainly: an atomic
+// add would keep one Get's cache misses from overlapping with the next one's.
 type lookups struct {
-	hits, misses atomic.Int64
-	_            [cpu.LineBytes - 16]byte
+	own    [2]int64 // by outcome
+	shared [2]atomic.Int64
+	_      [cpu.LineBytes - 32]byte
 }
 
 func newNamespace(id uint8, name string) *namespace {
+	lines := min(runtime.GOMAXPROCS(0), 32)
+	if id == 0 {
+		lines = min(runtime.GOMAXPROCS(0), 256)
+	}
 	return &namespace{
-		seed: maphash.MakeSeed(), id: id, name: name,
-		tallies: new([maxShards]tally), lookups: new([lookupStripes]lookups),
+		hasher: newHasher(), id: id, name: name,
+		tallies: new([maxShards]tally), lookups: make([]lookups, lines),
 	}
 }
 
-func (ns *namespace) hash(key []byte) uint64 { return maphash.Bytes(ns.seed, key) }
+// heapBytes is what a namespace is charged to the cap.
+func (ns *namespace) heapBytes() int { return maxShards*32 + (len(ns.lookups)+1)*cpu.LineBytes }
 
-func (ns *namespace) countLookup(hit bool) {
-	if l := &ns.lookups[cpu.Stripe()%lookupStripes]; hit {
-		l.hits.Add(1)
+// The outcomes of a lookup.
+const (
+	miss = iota
+	hit
+)
+
+func (ns *namespace) countLookup(outcome uint) {
+	if p := sys.Pin(); cpu.Speculate && p < len(ns.lookups) {
+		ns.lookups[p].own[outcome]++
 	} else {
-		l.misses.Add(1)
+		ns.lookups[p%len(ns.lookups)].shared[outcome].Add(1)
 	}
+	sys.Unpin()
+}
+
+func (ns *namespace) countedLookups() (misses, hits int64) {
+	for i := range ns.lookups {
+		l := &ns.lookups[i]
+		misses += l.own[miss] + l.shared[miss].Load()
+		hits += l.own[hit] + l.shared[hit].Load()
+	}
+	return misses, hits
 }
 
 func (s *store) tally(e *entry, hash uint64) *tally {
@@ -73,10 +93,10 @@ func (c *Cache) Namespace(name string) (*Cache, error) {
 	}
 	for id, ns := range &s.namespaces {
 		if ns == nil {
-			if err := s.charge(namespaceHeapBytes); err != nil {
+			ns = newNamespace(uint8(id), name)
+			if err := s.charge(ns.heapBytes()); err != nil {
 				return nil, err
 			}
-			ns = newNamespace(uint8(id), name)
 			s.namespaces[id] = ns
 		}
 		if ns.name == name {

@@ -29,21 +29,17 @@ type Info struct {
 // allocates only if dst lacks the capacity, and may overwrite that capacity
 // even when it misses.
 func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
-	var e entry
-	dst, ok := c.store.read(c.ns, dst, key, &e, true)
-	c.ns.countLookup(ok)
-	return dst, ok
+	return c.read(dst, key, nil)
 }
 
 // Lookup is Get, and also describes the entry.
 func (c *Cache) Lookup(dst, key []byte) ([]byte, Info, bool) {
-	var e entry
-	out, ok := c.store.read(c.ns, dst, key, &e, true)
-	c.ns.countLookup(ok)
+	var info Info
+	dst, ok := c.read(dst, key, &info)
 	if !ok {
-		return out, Info{}, false
+		return dst, Info{}, false
 	}
-	return out, e.info(len(out) - len(dst)), true
+	return dst, info, true
 }
 
 // Peek describes an entry without reading its value. It counts neither as a use
@@ -57,59 +53,109 @@ func (c *Cache) Peek(key []byte) (Info, bool) {
 	if !s.find(sh, c.ns, hash, key, &e) {
 		return Info{}, false
 	}
-	return e.info(e.valueBytes()), true
+	return describe(&e.meta, e.ttl, e.valueBytes()), true
 }
 
-func (e *entry) info(valueBytes int) Info {
-	return Info{TTL: time.Duration(e.ttl), Version: e.meta.Version, ValueBytes: valueBytes, Flags: e.meta.Flags}
+func describe(meta *record.Meta, ttl int64, valueBytes int) Info {
+	return Info{TTL: time.Duration(ttl), Version: meta.Version, ValueBytes: valueBytes, Flags: meta.Flags}
 }
 
-// read appends the value of key to dst. Afterwards only e's meta and ttl may be
-// relied on.
-func (s *store) read(ns *namespace, dst, key []byte, e *entry, use bool) ([]byte, bool) {
+// read appends the value of key to dst. It fills info, if that is not nil.
+//
+// It takes no lock for the common case, where the first candidate settles the
+// matter. This is the hottest path, and the fewer its instructions, the more of
+// one call's cache misses overlap with the next call's.
+func (c *Cache) read(dst, key []byte, info *Info) ([]byte, bool) {
+	s, ns := c.store, c.ns
 	hash := ns.hash(key)
 	sh := s.shard(hash)
+	seq := sh.seq.Load()
 	// A spoiled copy must not land on the key, which the second try needs.
-	if seq := sh.seq.Load(); cpu.Speculate && seq%2 == 0 && !cpu.Overlap(dst[len(dst):cap(dst)], key) {
-		switch {
-		case !s.search(sh, ns, hash, key, e):
-			if sh.unchanged(seq) {
-				return dst, false
-			}
-		case !s.expired(e):
-			var out []byte
-			sound := true
-			if e.header.IsListed() {
-				out, sound = s.speculatePieces(dst, e, sh, seq)
-			} else {
-				out = append(dst, e.body...) //nolint:gocritic // dst is needed if the copy is spoiled
-			}
-			if sound && sh.unchanged(seq) {
-				if use {
-					e.slot.Use()
-				}
-				runtime.KeepAlive(s)
-				return out, true
-			}
-			// What was copied may be another key's value.
-			clear(dst[len(dst):min(len(out), cap(dst))])
-		}
+	if !cpu.Speculate || seq%2 == 1 || cpu.Overlap(dst[:cap(dst)], key) {
+		return c.readLocked(hash, dst, key, info)
 	}
-
-	sh.mu.Lock()
-	defer sh.unlock()
-	if !s.find(sh, ns, hash, key, e) {
+	slot := sh.index.First(hash)
+	if !slot.Found() {
+		if !sh.unchanged(seq) {
+			return c.readLocked(hash, dst, key, info)
+		}
+		ns.countLookup(miss)
 		return dst, false
 	}
-	if use {
-		e.slot.Use()
+
+	rec := s.log.Record(slot.Loc())
+	rec.Prefetch()
+	var out []byte
+	var sound bool
+	if plain := rec.Plain(len(key)); plain != nil && ns.id == 0 && info == nil && hasPrefix(plain, key) {
+		out, sound = append(dst, plain[len(key):]...), true //nolint:gocritic // dst is needed if the copy is spoiled
+	} else {
+		out, sound = c.speculate(sh, seq, rec, dst, key, info)
 	}
-	return s.appendValue(dst, e), true
+	if !sound || !sh.unchanged(seq) {
+		// What was copied may be another key's value.
+		clear(dst[len(dst):min(len(out), cap(dst))])
+		return c.readLocked(hash, dst, key, info)
+	}
+	slot.Use()
+	ns.countLookup(hit)
+	runtime.KeepAlive(s)
+	return out, true
+}
+
+// hasPrefix saves a call for a key of two words. b is at least as long as key.
+func hasPrefix(b, key []byte) bool {
+	if n := len(key) - 8; uint(n) <= 8 {
+		return [8]byte(b) == [8]byte(key) && [8]byte(b[n:]) == [8]byte(key[n:])
+	}
+	return string(b[:len(key)]) == string(key)
+}
+
+// speculate copies the value of any live entry of key, from memory that may
+// hold nonsense.
+func (c *Cache) speculate(sh *shard, seq uint64, rec record.Record, dst, key []byte, info *Info) (_ []byte, sound bool) {
+	var meta record.Meta
+	header, body, ok := rec.Match(c.ns.id, key, &meta)
+	if !ok {
+		return dst, false
+	}
+	var ttl int64
+	if meta.Deadline != 0 {
+		if ttl = meta.Deadline - c.store.now(); ttl <= 0 {
+			return dst, false
+		}
+	}
+	start := len(dst)
+	if header.IsListed() {
+		dst, ok = c.store.speculatePieces(dst, body, sh, seq)
+	} else {
+		dst = append(dst, body...)
+	}
+	if info != nil {
+		*info = describe(&meta, ttl, len(dst)-start)
+	}
+	return dst, ok
+}
+
+func (c *Cache) readLocked(hash uint64, dst, key []byte, info *Info) ([]byte, bool) {
+	s, sh := c.store, c.store.shard(hash)
+	sh.mu.Lock()
+	defer sh.unlock()
+	var e entry
+	if !s.find(sh, c.ns, hash, key, &e) {
+		c.ns.countLookup(miss)
+		return dst, false
+	}
+	e.slot.Use()
+	c.ns.countLookup(hit)
+	if info != nil {
+		*info = describe(&e.meta, e.ttl, e.valueBytes())
+	}
+	return s.appendValue(dst, &e), true
 }
 
 // speculatePieces is appendValue for a list that may be nonsense.
-func (s *store) speculatePieces(dst []byte, e *entry, sh *shard, seq uint64) (_ []byte, sound bool) {
-	list := record.List(e.body)
+func (s *store) speculatePieces(dst []byte, list record.List, sh *shard, seq uint64) (_ []byte, sound bool) {
 	if list.Len() < 1 {
 		return dst, false
 	}

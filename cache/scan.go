@@ -98,10 +98,9 @@ func (c *Cache) All() iter.Seq2[[]byte, []byte] {
 			var keys []scanned
 			keys, cursor = c.store.scanTable(c.ns, cursor, len(page), page[:0], &buf)
 			for _, k := range keys {
-				var e entry
 				var ok bool
 				key := buf[k.start:k.end:k.end]
-				if value, ok = c.store.read(c.ns, value[:0], key, &e, false); ok && !yield(key, value) {
+				if value, ok = c.peekValue(value[:0], key); ok && !yield(key, value) {
 					return
 				}
 			}
@@ -110,4 +109,17 @@ func (c *Cache) All() iter.Seq2[[]byte, []byte] {
 			}
 		}
 	}
+}
+
+// peekValue is a Get that counts for nothing.
+func (c *Cache) peekValue(dst, key []byte) ([]byte, bool) {
+	s, hash := c.store, c.ns.hash(key)
+	sh := s.shard(hash)
+	sh.mu.Lock()
+	defer sh.unlock()
+	var e entry
+	if !s.find(sh, c.ns, hash, key, &e) {
+		return dst, false
+	}
+	return s.appendValue(dst, &e), true
 }

@@ -65,39 +65,28 @@ type entry struct {
 
 func (e *entry) valueBytes() int { return record.ValueBytes(e.header, e.body) }
 
-// search fills e with the entry of key, expired or not. It may run without the
-// lock, if its result is then checked.
-func (s *store) search(sh *shard, ns *namespace, hash uint64, key []byte, e *entry) (ok bool) {
-	for e.slot = sh.index.First(hash); e.slot.Found(); e.slot = sh.index.Next(hash, e.slot) {
-		e.loc = e.slot.Loc()
-		if e.header, e.body, ok = s.log.Record(e.loc).Match(ns.id, key, &e.meta); ok {
-			return true
-		}
-	}
-	return false
-}
-
-// expired also sets e.ttl. It reads the clock only for an entry with a deadline.
-func (s *store) expired(e *entry) bool {
-	if e.ttl = e.meta.Deadline; e.ttl == 0 {
-		return false
-	}
-	e.ttl -= s.now()
-	return e.ttl <= 0
-}
-
 // find fills e with the live entry of key, and removes an expired one. The
 // caller holds the lock.
-func (s *store) find(sh *shard, ns *namespace, hash uint64, key []byte, e *entry) bool {
-	if !s.search(sh, ns, hash, key, e) {
-		return false
-	}
-	if s.expired(e) {
+func (s *store) find(sh *shard, ns *namespace, hash uint64, key []byte, e *entry) (ok bool) {
+	for e.slot = sh.index.First(hash); e.slot.Found(); e.slot = sh.index.Next(hash, e.slot) {
+		e.loc = e.slot.Loc()
+		rec := s.log.Record(e.loc)
+		rec.Prefetch()
+		if e.header, e.body, ok = rec.Match(ns.id, key, &e.meta); !ok {
+			continue
+		}
+		// The clock is read only for an entry with a deadline.
+		if e.ttl = 0; e.meta.Deadline == 0 {
+			return true
+		}
+		if e.ttl = e.meta.Deadline - s.now(); e.ttl > 0 {
+			return true
+		}
 		s.tally(e, hash).expirations++
 		s.remove(sh, hash, e)
-		return false
+		break
 	}
-	return true
+	return false
 }
 
 // entryAt fills e from a slot. The caller holds the lock.

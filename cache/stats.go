@@ -51,9 +51,6 @@ func (c *Cache) Stats() Stats {
 		st.Evictions += t.evictions
 		st.Expirations += t.expirations
 	}
-	for i := range c.ns.lookups {
-		st.Hits += c.ns.lookups[i].hits.Load()
-		st.Misses += c.ns.lookups[i].misses.Load()
-	}
+	st.Misses, st.Hits = c.ns.countedLookups()
 	return st
 }

@@ -74,7 +74,6 @@ func (m memory) unmap() {
 func newStore(maxBytes int64) *store {
 	budget := new(arena.Budget)
 	budget.Approach(maxBytes)
-	budget.Take(storeHeapBytes + namespaceHeapBytes)
 	shardBits := shardBitsFor(maxBytes)
 	s := &store{
 		memory: memory{
@@ -87,10 +86,12 @@ func newStore(maxBytes int64) *store {
 	}
 	s.maxBytes.Store(maxBytes)
 	s.namespaces[0] = newNamespace(0, "")
+	budget.Take(storeHeapBytes + s.namespaces[0].heapBytes())
 	s.log.Init(s.memory.segments, s.now)
 	env := &index.Env{
 		Tables: s.memory.tables, Budget: budget, ShardBits: shardBits,
-		HashAt: func(loc record.Loc) uint64 { return s.hashOf(s.log.Record(loc)) },
+		HashAt:   func(loc record.Loc) uint64 { return s.hashOf(s.log.Record(loc)) },
+		Prefetch: func(loc record.Loc) { cpu.Prefetch(&s.log.Record(loc)[0], cpu.LineBytes/2) },
 	}
 	for i := range s.shards {
 		// Versions start from the time, so those of an earlier cache never match.
@@ -117,7 +118,12 @@ func (s *store) shardNumber(hash uint64) uint64 { return hash >> (s.shardShift &
 
 func (s *store) shard(hash uint64) *shard { return &s.shards[s.shardNumber(hash)] }
 
-func (s *store) lane() *lane { return &s.lanes[cpu.Stripe()&(s.geometry.Load().lanes-1)] }
+// lane returns the lane of the processor that the caller is on for now.
+func (s *store) lane() *lane {
+	p := sys.Pin()
+	sys.Unpin()
+	return &s.lanes[uint32(p)%s.geometry.Load().lanes]
+}
 
 // hashOf returns the hash of the key that a record belongs to.
 func (s *store) hashOf(rec record.Record) uint64 {

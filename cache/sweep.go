@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"github.com/tare/tare/cache/internal/cpu"
 	"github.com/tare/tare/cache/internal/record"
 	"github.com/tare/tare/cache/internal/segment"
 )
@@ -73,7 +74,13 @@ func (sw *sweep) walk() {
 		for ; n < len(batch) && at < end; n++ {
 			b := &batch[n]
 			b.loc, b.rec = sw.victim.At(at)
-			b.rec = b.rec[:b.rec.Size()]
+			size := b.rec.Size()
+			// Each header leads to the next, one miss at a time. Guess that the
+			// records ahead are the size of this one.
+			if ahead := sweepBatch * size; ahead < len(b.rec) {
+				cpu.Prefetch(&b.rec[ahead], cpu.LineBytes)
+			}
+			b.rec = b.rec[:size]
 			b.hash = sw.hashOf(b.rec)
 			sw.shard(b.hash).index.Prefetch(b.hash)
 			at += len(b.rec)

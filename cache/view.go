@@ -19,12 +19,12 @@ func (c *Cache) View(key []byte, fn func(value []byte)) bool {
 	sh := s.shard(hash)
 	var e entry
 	sh.mu.Lock()
-	found := s.find(sh, c.ns, hash, key, &e)
-	c.ns.countLookup(found)
-	if !found {
+	if !s.find(sh, c.ns, hash, key, &e) {
 		sh.unlock()
+		c.ns.countLookup(miss)
 		return false
 	}
+	c.ns.countLookup(hit)
 	e.slot.Use()
 	value := e.body
 	if seg := s.log.Of(e.loc); !e.header.IsListed() && !s.views.paused.Load() && s.log.Pin(seg, s.memory.budget.Limit()/4) {

@@ -2,8 +2,6 @@
 
 package cpu
 
-import "unsafe"
-
 // Speculate reports whether memory may be read while another goroutine writes
 // or releases it, provided that the result is then checked and thrown away.
 const Speculate = true
@@ -14,7 +12,10 @@ func LoadFence()
 // StoreFence keeps earlier stores before later ones.
 func StoreFence()
 
-// Prefetch starts to load the cache line at p.
+// Prefetch starts to load the cache lines of n bytes at p, valid or not.
 //
 //go:noescape
-func Prefetch(p unsafe.Pointer)
+func Prefetch(p *byte, n int)
+
+//go:noescape
+func prefetch320(p *byte)

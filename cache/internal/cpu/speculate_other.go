@@ -2,8 +2,6 @@
 
 package cpu
 
-import "unsafe"
-
 // Speculate is false here: the race detector would object, released pages may
 // fault, or there are no fences for this processor. Every read takes a lock.
 const Speculate = false
@@ -15,4 +13,6 @@ func LoadFence() {}
 func StoreFence() {}
 
 // Prefetch does nothing here.
-func Prefetch(unsafe.Pointer) {}
+func Prefetch(*byte, int) {}
+
+func prefetch320(*byte) {}

@@ -20,6 +20,7 @@
 package index
 
 import (
+	"math/bits"
 	"sync/atomic"
 	"unsafe"
 
@@ -44,6 +45,7 @@ type Env struct {
 	Budget    *arena.Budget
 	ShardBits uint                    // the high bits of a hash that chose the index
 	HashAt    func(record.Loc) uint64 // the hash of a listed entry
+	Prefetch  func(record.Loc)        // prepares for HashAt
 }
 
 // An Index lists the entries of one shard.
@@ -53,30 +55,32 @@ type Index struct {
 }
 
 type directory struct {
-	shift   uint // a hash shifted by this, modulo len(refs), indexes refs
+	// tables is all that a search reads. It is apart from refs so that it takes
+	// fewer cache lines, and ones that insertions do not write to.
+	tables  []*table // nil only in an empty index
+	shift   uint     // a hash shifted by this, modulo len(tables), is its position
+	refs    []ref
 	depth   uint8
 	deepest int // tables as deep as the directory
-	refs    []ref
 }
 
-// A ref points to a table. One of depth d has 2^(directory's depth - d) of
-// them in a row, and the first keeps its count.
+// A ref describes the table at the same position. A table of depth d is at
+// 2^(directory's depth - d) positions in a row, and the first keeps its count.
 type ref struct {
-	table *table // nil only in an empty index
 	slot  uint32
 	count uint16
 	depth uint8
 }
 
-const refBytes = int(unsafe.Sizeof(ref{}))
+const positionBytes = int(unsafe.Sizeof(ref{}) + unsafe.Sizeof(&table{}))
 
 // Init prepares an empty index, which holds no table.
 func (ix *Index) Init(env *Env) {
 	ix.env = env
-	ix.dir.Store(&directory{shift: 63, refs: make([]ref, 1), deepest: 1})
+	ix.dir.Store(&directory{tables: make([]*table, 1), refs: make([]ref, 1), deepest: 1})
 }
 
-func (d *directory) position(hash uint64) int { return int(hash>>(d.shift&63)) & (len(d.refs) - 1) }
+func (d *directory) position(hash uint64) int { return int(hash>>(d.shift&63)) & (len(d.tables) - 1) }
 
 // run returns where the refs of the table at position i start, and how many
 // there are.
@@ -92,21 +96,31 @@ func (d *directory) lead(hash uint64) *ref {
 
 func (ix *Index) table(hash uint64) *table {
 	d := ix.dir.Load()
-	return d.refs[d.position(hash)].table
+	return d.tables[d.position(hash)]
 }
 
 // First returns the first slot that may list an entry with this hash.
 func (ix *Index) First(hash uint64) Slot {
-	if t := ix.table(hash); t != nil {
-		return t.search(hash, 0)
+	t := ix.table(hash)
+	if t == nil {
+		return Slot{}
 	}
-	return Slot{}
+	b := &t[hash%buckets]
+	if match := zeroBytes(b.tags ^ tagOf(hash)*lowBits); match != 0 {
+		return Slot{b, uint(bits.TrailingZeros64(match)) / 8}
+	}
+	if b.passed == 0 {
+		return Slot{}
+	}
+	// The search may go on for several buckets; fetch them together.
+	cpu.Prefetch((*byte)(unsafe.Pointer(&t[(hash+1)%buckets])), 3*cpu.LineBytes)
+	return t.search(hash, lanes)
 }
 
 // Next returns the candidate after s.
 func (ix *Index) Next(hash uint64, s Slot) Slot {
 	t := ix.table(hash)
-	if t == nil || s.n%lanes == lanes-1 && s.b.state < passedOne {
+	if t == nil || s.n%lanes == lanes-1 && s.b.passed == 0 {
 		return Slot{}
 	}
 	return t.search(hash, s.n+1)
@@ -127,7 +141,7 @@ func (ix *Index) Prefetch(hash uint64) {
 		return
 	}
 	if t := ix.table(hash); t != nil {
-		cpu.Prefetch(unsafe.Add(unsafe.Pointer(t), hash%buckets*64))
+		cpu.Prefetch((*byte)(unsafe.Pointer(&t[hash%buckets])), 2*cpu.LineBytes)
 	}
 }
 
@@ -135,10 +149,10 @@ func (ix *Index) Prefetch(hash uint64) {
 func (ix *Index) Reserve(hash uint64) error {
 	for {
 		var err error
-		switch r := ix.dir.Load().lead(hash); {
-		case r.table == nil:
-			*r, err = ix.newTable(0)
-		case r.count < TableEntries:
+		switch d := ix.dir.Load(); {
+		case d.tables[0] == nil:
+			d.tables[0], d.refs[0], err = ix.newTable(0)
+		case d.lead(hash).count < TableEntries:
 			return nil
 		default:
 			err = ix.split(hash)
@@ -152,16 +166,16 @@ func (ix *Index) Reserve(hash uint64) error {
 // Insert lists an entry, after Reserve. A key that has a ghost was evicted too
 // soon, and starts with one use.
 func (ix *Index) Insert(hash uint64, loc record.Loc) {
-	r := ix.dir.Load().lead(hash)
+	t, r := ix.table(hash), ix.dir.Load().lead(hash)
 	uses := 0
-	ghosts := &r.table[hash%buckets].ghosts
+	ghosts := &t[hash%buckets].ghosts
 	// Remember about as many keys as the table holds.
 	for i := range min(len(ghosts), int(r.count)/buckets+1) {
 		if ghosts[i] == ghostOf(hash) {
 			ghosts[i], uses = 0, 1
 		}
 	}
-	r.table.insert(hash, loc, uses)
+	t.insert(hash, loc, uses)
 	r.count++
 }
 
@@ -174,14 +188,14 @@ func (ix *Index) Haunt(hash uint64) {
 // Remove unlists an entry.
 func (ix *Index) Remove(hash uint64, s Slot) {
 	r := ix.dir.Load().lead(hash)
-	r.table.remove(hash, s)
+	ix.table(hash).remove(hash, s)
 	r.count--
 	for r.count <= mergeEntries && ix.merge(hash) {
 		r = ix.dir.Load().lead(hash)
 	}
 	if r.count == 0 && r.depth == 0 {
 		ix.env.Tables.Put(r.slot, TableBytes)
-		*r = ref{}
+		ix.dir.Load().tables[0] = nil
 	}
 }
 
@@ -189,8 +203,8 @@ func (ix *Index) Remove(hash uint64, s Slot) {
 // first hash past that table, which is zero after the last.
 func (ix *Index) Page(dst []record.Loc, hash uint64) (_ []record.Loc, next uint64) {
 	r := ix.dir.Load().lead(hash)
-	if r.table != nil {
-		for s := range r.table.slots {
+	if t := ix.table(hash); t != nil {
+		for s := range t.slots {
 			dst = append(dst, s.Loc())
 		}
 	}
@@ -200,11 +214,11 @@ func (ix *Index) Page(dst []record.Loc, hash uint64) (_ []record.Loc, next uint6
 // Reset empties the index.
 func (ix *Index) Reset() {
 	d := ix.dir.Load()
-	for i := 0; i < len(d.refs) && d.refs[i].table != nil; {
+	for i := 0; i < len(d.refs) && d.tables[i] != nil; {
 		ix.env.Tables.Put(d.refs[i].slot, TableBytes)
 		_, n := d.run(i)
 		i += n
 	}
-	ix.env.Budget.Give((len(d.refs) - 1) * refBytes)
+	ix.env.Budget.Give((len(d.refs) - 1) * positionBytes)
 	ix.Init(ix.env)
 }

@@ -30,7 +30,10 @@ func TestGrowsAndShrinksWithoutLosingEntries(t *testing.T) {
 			tables := arena.New(budget, TableBytes, sys.PageBytes)
 			defer tables.Unmap()
 			var ix Index
-			ix.Init(&Env{Tables: tables, Budget: budget, HashAt: func(loc record.Loc) uint64 { return hashes[loc] }})
+			ix.Init(&Env{
+				Tables: tables, Budget: budget,
+				HashAt: func(loc record.Loc) uint64 { return hashes[loc] }, Prefetch: func(record.Loc) {},
+			})
 			locOf := func(i int) record.Loc { return record.Loc(i+1) * (1<<40/n - 1) }
 
 			for i := range n {

@@ -6,52 +6,51 @@ import (
 	"github.com/tare/tare/cache/internal/arena"
 )
 
-func (ix *Index) newTable(depth uint8) (ref, error) {
+func (ix *Index) newTable(depth uint8) (*table, ref, error) {
 	slot, _, err := ix.env.Tables.Take()
 	if err != nil {
-		return ref{}, err
+		return nil, ref{}, err
 	}
 	t := (*table)(unsafe.Pointer(&ix.env.Tables.At(uint64(slot) * TableBytes)[0]))
 	*t = table{}
-	return ref{table: t, slot: slot, depth: depth}, nil
+	return t, ref{slot: slot, depth: depth}, nil
 }
 
 // split divides the table of hash by the next bit.
 func (ix *Index) split(hash uint64) error {
 	d := ix.dir.Load()
-	lower := *d.lead(hash)
-	if lower.depth == d.depth {
-		if !ix.env.Budget.Take(len(d.refs) * refBytes) {
+	tables, refs := [2]*table{ix.table(hash)}, [2]ref{*d.lead(hash)}
+	if refs[0].depth == d.depth {
+		if !ix.env.Budget.Take(len(d.refs) * positionBytes) {
 			return arena.ErrFull
 		}
 		d = ix.redirect(d.depth + 1)
 	}
-	upper, err := ix.newTable(lower.depth + 1)
-	if err != nil {
+	depth := refs[0].depth + 1
+	var err error
+	if tables[1], refs[1], err = ix.newTable(depth); err != nil {
 		return err
 	}
-	lower.depth, lower.count = upper.depth, 0
+	refs[0].depth, refs[0].count = depth, 0
 
-	old := *lower.table
+	old := *tables[0]
 	for i := range old {
 		// A ghost's half is unknown, so both keep it.
-		lower.table[i] = bucket{ghosts: old[i].ghosts}
-		upper.table[i].ghosts = old[i].ghosts
+		tables[0][i] = bucket{ghosts: old[i].ghosts}
+		tables[1][i].ghosts = old[i].ghosts
 	}
-	bit := uint64(1) << (64 - ix.env.ShardBits - uint(upper.depth))
+	ix.prefetchRecords(&old)
 	for s := range old.slots {
-		h, half := ix.env.HashAt(s.Loc()), &lower
-		if h&bit != 0 {
-			half = &upper
-		}
-		half.table.insert(h, s.Loc(), s.Uses())
-		half.count++
+		h := ix.env.HashAt(s.Loc())
+		half := h >> (64 - ix.env.ShardBits - uint(depth)) % 2
+		tables[half].insert(h, s.Loc(), s.Uses())
+		refs[half].count++
 	}
 
 	start, n := d.run(d.position(hash))
-	fill(d.refs[start:start+n/2], lower)
-	fill(d.refs[start+n/2:start+n], upper)
-	if upper.depth == d.depth {
+	d.fill(start, n/2, tables[0], refs[0])
+	d.fill(start+n/2, n/2, tables[1], refs[1])
+	if depth == d.depth {
 		d.deepest += 2
 	}
 	return nil
@@ -68,34 +67,47 @@ func (ix *Index) merge(hash uint64) bool {
 	if gone.depth != kept.depth || kept.count+gone.count > mergeEntries {
 		return false
 	}
+	into, from := d.tables[start], d.tables[start^n]
 	if gone.slot < kept.slot {
 		// Keeping the lower address lets the arena empty from the top.
-		kept, gone = gone, kept
+		kept, gone, into, from = gone, kept, from, into
 	}
-	for s := range gone.table.slots {
-		kept.table.insert(ix.env.HashAt(s.Loc()), s.Loc(), s.Uses())
+	ix.prefetchRecords(from)
+	for s := range from.slots {
+		into.insert(ix.env.HashAt(s.Loc()), s.Loc(), s.Uses())
 	}
 	if kept.depth == d.depth {
 		d.deepest -= 2
 	}
 	kept.count += gone.count
 	kept.depth--
-	fill(d.refs[start&^n:][:2*n], kept)
+	d.fill(start&^n, 2*n, into, kept)
 	ix.env.Tables.Put(gone.slot, TableBytes)
 
 	for d.deepest == 0 {
 		d = ix.redirect(d.depth - 1)
-		ix.env.Budget.Give(len(d.refs) * refBytes)
+		ix.env.Budget.Give(len(d.refs) * positionBytes)
 	}
 	return true
+}
+
+// prefetchRecords overlaps the cache misses of hashing a table's keys again.
+func (ix *Index) prefetchRecords(t *table) {
+	for s := range t.slots {
+		ix.env.Prefetch(s.Loc())
+	}
 }
 
 // redirect replaces the directory with one that is a level deeper or shallower.
 func (ix *Index) redirect(depth uint8) *directory {
 	old := ix.dir.Load()
-	d := &directory{shift: 64 - ix.env.ShardBits - uint(depth), depth: depth, refs: make([]ref, 1<<depth)}
+	d := &directory{
+		tables: make([]*table, 1<<depth), refs: make([]ref, 1<<depth),
+		shift: 64 - ix.env.ShardBits - uint(depth), depth: depth,
+	}
 	for i := range d.refs {
-		d.refs[i] = old.refs[uint64(i)<<old.depth>>depth]
+		j := uint64(i) << old.depth >> depth
+		d.tables[i], d.refs[i] = old.tables[j], old.refs[j]
 		if d.refs[i].depth == depth {
 			d.deepest++
 		}
@@ -104,8 +116,8 @@ func (ix *Index) redirect(depth uint8) *directory {
 	return d
 }
 
-func fill(refs []ref, r ref) {
-	for i := range refs {
-		refs[i] = r
+func (d *directory) fill(start, n int, t *table, r ref) {
+	for i := start; i < start+n; i++ {
+		d.tables[i], d.refs[i] = t, r
 	}
 }

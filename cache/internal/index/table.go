@@ -2,7 +2,6 @@ package index
 
 import (
 	"math/bits"
-	"sync/atomic"
 
 	"github.com/tare/tare/cache/internal/record"
 )
@@ -22,9 +21,8 @@ const (
 	tagShift   = 6
 	ghostShift = 14
 
-	passedOne = 1 << 16
-	lowBits   = 0x0101010101010101
-	low7Bits  = 0x7f7f7f7f7f7f7f7f
+	lowBits  = 0x0101010101010101
+	low7Bits = 0x7f7f7f7f7f7f7f7f
 )
 
 // A bucket is one cache line.
@@ -32,10 +30,10 @@ type bucket struct {
 	tags uint64 // a byte for each slot: zero if it is empty, else part of the hash
 	low  [lanes]uint32
 	high [lanes]uint8
-	// The low half of state counts the uses of each slot, in two bits. The high
-	// half counts the entries that found this bucket full and went on; a search
-	// ends where that is zero, so deletion needs no tombstones.
-	state  uint32
+	uses uint16 // two bits for each slot
+	// passed counts the entries that found this bucket full and went on. A
+	// search ends where it is zero, so deletion needs no tombstones.
+	passed uint16
 	ghosts [6]uint16 // parts of the hashes of evicted keys, newest first
 }
 
@@ -67,19 +65,20 @@ func (s Slot) SetLoc(loc record.Loc) {
 }
 
 // Uses returns the entry's count of uses.
-func (s Slot) Uses() int { return int(s.b.state >> (s.n % lanes * 2) & MaxUses) }
+func (s Slot) Uses() int { return int(s.b.uses >> (s.n % lanes * 2) & MaxUses) }
 
 // SetUses sets the entry's count of uses.
 func (s Slot) SetUses(uses int) {
 	shift := s.n % lanes * 2
-	s.b.state = s.b.state&^(MaxUses<<shift) | uint32(uses)<<shift
+	s.b.uses = s.b.uses&^(MaxUses<<shift) | uint16(uses)<<shift
 }
 
-// Use counts a use. It needs no lock: at worst the use is lost, or goes to the
-// slot's next entry. A popular entry is not written to at all.
+// Use counts a use. It needs no lock, and is not even atomic: at worst a count
+// in this bucket is off, which decides nothing but the order of eviction. A
+// popular entry is not written to at all.
 func (s Slot) Use() {
-	if state, shift := s.b.state, s.n%lanes*2; state>>shift&MaxUses != MaxUses {
-		atomic.CompareAndSwapUint32(&s.b.state, state, state+1<<shift)
+	if uses, shift := s.b.uses, s.n%lanes*2; uses>>shift&MaxUses != MaxUses {
+		s.b.uses = uses + 1<<shift
 	}
 }
 
@@ -92,7 +91,7 @@ func (t *table) search(hash uint64, n uint) Slot {
 		if match := zeroBytes(b.tags^want) & skip; match != 0 {
 			return Slot{b, step*lanes + uint(bits.TrailingZeros64(match))/8}
 		}
-		if b.state < passedOne {
+		if b.passed == 0 {
 			break
 		}
 		skip = ^uint64(0)
@@ -111,14 +110,14 @@ func (t *table) insert(hash uint64, loc record.Loc, uses int) {
 			s.SetUses(uses)
 			return
 		}
-		b.state += passedOne
+		b.passed++
 	}
 }
 
 func (t *table) remove(hash uint64, s Slot) {
 	s.b.tags &^= 0xff << (s.n % lanes * 8)
 	for step := range s.n / lanes {
-		t[(uint(hash)+step)%buckets].state -= passedOne
+		t[(uint(hash)+step)%buckets].passed--
 	}
 }
 

@@ -19,7 +19,11 @@
 // without its shard's lock. The layout is never stored, and may change freely.
 package record
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/tare/tare/cache/internal/cpu"
+)
 
 var le = binary.LittleEndian
 
@@ -120,6 +124,13 @@ func (h Header) bodyBytes() int {
 // Record is memory that starts with a record, and may run on past it.
 type Record []byte
 
+// Prefetch starts to load the first 320 bytes of the record. Waiting to
+// learn its length would cost a second trip to memory; past that much, the
+// processor's own prefetcher has noticed.
+func (r Record) Prefetch() {
+	cpu.Prefetch320(r)
+}
+
 // Header returns the record's header.
 func (r Record) Header() Header { return Header(le.Uint32(r)) }
 
@@ -162,6 +173,20 @@ func (r Record) Body() []byte {
 	h := r.Header()
 	end := h.Size()
 	return r[end-h.bodyBytes() : end : end]
+}
+
+// Plain returns the key and then the value of an entry that has a key of that
+// length, holds its value, and has no optional field; or else nil. It is the
+// commonest case of Match, and small enough to be inlined.
+func (r Record) Plain(keyBytes int) []byte {
+	if len(r) >= headerBytes && keyBytes <= MaxKeyBytes {
+		h := le.Uint32(r)
+		end := headerBytes + keyBytes + int(h>>bodyShift)
+		if int(h%(1<<bodyShift)) == keyBytes && h>>bodyShift < listMark && end <= len(r) {
+			return r[headerBytes:end]
+		}
+	}
+	return nil
 }
 
 // Match returns the body of r if it is the entry of key in namespace, and then

@@ -33,10 +33,14 @@ func FuzzGarbage(f *testing.F) {
 	f.Add([]byte{1, 0xe0, 0x01, 0, 'k'}, []byte("k"))
 	f.Add(bytes.Repeat([]byte{0xff}, 40), []byte{})
 	f.Add([]byte{}, []byte{})
+	f.Add(append([]byte{0, 0x20, 0, 0}, make([]byte, 1<<13)...), make([]byte, 1<<13)) // a field's bit is not a length
 	f.Fuzz(func(t *testing.T, mem, key []byte) {
 		r := Record(mem[:len(mem):len(mem)])
 		if _, body, ok := r.Match(0, key, new(Meta)); ok && !bytes.Equal(body, r.Body()) {
 			t.Fatal("Match and Body disagree")
+		}
+		if plain := r.Plain(len(key)); plain != nil && string(plain) != string(r.Key())+string(r.Body()) {
+			t.Fatal("Plain disagrees with Key and Body")
 		}
 		if len(r.Data()) > len(mem) {
 			t.Fatal("the data is longer than the memory")
