@@ -62,10 +62,12 @@ func (c *Cache) Close() error {
 		if s.closed.Load() {
 			return nil
 		}
+		var free func()
 		s.exclusively(func() {
 			s.closed.Store(true)
-			s.reset()
+			free = s.reset()
 		})
+		free()
 		s.memory.trim()
 		if !cpu.Speculate {
 			// Otherwise a reader may still be looking, and the addresses, which

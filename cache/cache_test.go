@@ -53,6 +53,23 @@ func TestGetAppends(t *testing.T) {
 	}
 }
 
+func TestLookupInto(t *testing.T) {
+	c := newCache(t, 4*mib)
+	for _, n := range []int{1, 100, 100 * kib, 400 * kib} {
+		must(t, c.Set(key(n), value(1, n), 0))
+		buf := make([]byte, n)
+		if info, ok := c.LookupInto(buf[:n-1], key(n)); !ok || info.ValueBytes != n || !bytes.Equal(buf, make([]byte, n)) {
+			t.Errorf("%d bytes into one less: %+v, %v", n, info, ok)
+		}
+		if info, ok := c.LookupInto(buf, key(n)); !ok || info.ValueBytes != n || !bytes.Equal(buf, value(1, n)) {
+			t.Errorf("%d bytes: %+v, %v", n, info, ok)
+		}
+	}
+	if _, ok := c.LookupInto(nil, key(0)); ok || c.Stats().Hits != 4 || c.Stats().Misses != 1 {
+		t.Errorf("%+v", c.Stats())
+	}
+}
+
 // Each size near a boundary of the layout, up to the limit, in a cache that is
 // already full.
 func TestEveryValueSizeUpToAnEighth(t *testing.T) {
@@ -61,7 +78,7 @@ func TestEveryValueSizeUpToAnEighth(t *testing.T) {
 		fill(t, c, 0, capBytes/1000, 1000)
 		longKey := value(1, cache.MaxKeyBytes)
 		for edge := kib; edge <= capBytes/8; edge *= 2 {
-			for _, n := range []int{edge - 5000, edge - 700, edge - 81, edge - 80, edge - 1, edge, edge + 1} {
+			for _, n := range []int{edge - 5000, edge - 700, edge - 97, edge - 96, edge - 1, edge, edge + 1} {
 				if n < 0 || n > capBytes/8 {
 					continue
 				}

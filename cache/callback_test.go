@@ -196,6 +196,26 @@ func TestUpdateMeetsOtherWrites(t *testing.T) {
 	wantError(t, err, cache.ErrChanged)
 }
 
+func TestOneSetSupersedesOnlyOneUpdate(t *testing.T) {
+	c, k := newCache(t, mib), key(0)
+	must(t, c.Set(k, []byte("old"), 0))
+	var outerSaw, innerSaw string
+	must(t, c.Update(k, func(outer cache.Item, _ bool) (cache.Item, cache.Action) {
+		if outerSaw = string(outer.Value); innerSaw == "" {
+			must(t, c.Update(k, func(inner cache.Item, _ bool) (cache.Item, cache.Action) {
+				if innerSaw = string(inner.Value); innerSaw == "old" {
+					must(t, c.Set(k, []byte("set"), 0))
+				}
+				return cache.Item{Value: []byte("inner")}, cache.Store
+			}))
+		}
+		return cache.Item{Value: []byte("outer")}, cache.Store
+	}))
+	if outerSaw == innerSaw {
+		t.Errorf("both Updates replaced %q", outerSaw)
+	}
+}
+
 type loader = func(context.Context) ([]byte, time.Duration, error)
 
 // slowly returns a loader that takes a second, unless its context ends.

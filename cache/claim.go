@@ -74,13 +74,16 @@ func (sh *shard) loading(ns *namespace, hash uint64, key []byte) *flight {
 // spoil tells the claims on a key about a write. Deleting an absent key changes
 // nothing here, but still says that what a callback has read is out of date.
 func (sh *shard) spoil(ns *namespace, w *write, changed bool) {
+	supersedes := w.blind()
 	for c := sh.claims[w.hash]; c != nil; c = c.next {
 		if c == w.claim || c.state != intact || !changed && c.sawNothing || !c.isFor(ns, w.key) {
 			continue
 		}
 		c.state = spoiled
-		if w.blind() {
-			c.state = superseded
+		if supersedes && c.load == nil {
+			// Only one Update can have come just before: two would both have
+			// seen the same value.
+			c.state, supersedes = superseded, false
 		}
 	}
 }

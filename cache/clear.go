@@ -9,7 +9,8 @@ import (
 // took to the system, but for what View callbacks are borrowing.
 //
 // While other namespaces hold entries, Clear has to go through the whole index;
-// writes carry on meanwhile, and those may survive it.
+// writes carry on meanwhile, and those may survive it. Where the removed entries
+// were less than a quarter of a segment, their space is then kept for reuse.
 func (c *Cache) Clear() {
 	s := c.store
 	s.sizeMu.Lock()
@@ -17,16 +18,18 @@ func (c *Cache) Clear() {
 	if s.closed.Load() {
 		return
 	}
-	alone := false
+	var free func()
 	s.exclusively(func() {
 		for i := range s.shards {
 			s.shards[i].spoilAll(c.ns)
 		}
-		if alone = s.holdsOnly(c.ns); alone {
-			s.reset()
+		if s.holdsOnly(c.ns) {
+			free = s.reset()
 		}
 	})
-	if !alone {
+	if free != nil {
+		free()
+	} else {
 		s.removeAll(c.ns)
 		s.compactAll()
 	}
@@ -47,11 +50,13 @@ func (s *store) holdsOnly(only *namespace) bool {
 	return true
 }
 
-// reset forgets every entry without visiting any. It runs exclusively.
-func (s *store) reset() {
+// reset forgets every entry, in constant time. It runs exclusively, and returns
+// the slow part, which need not.
+func (s *store) reset() (free func()) {
+	var freeTables [maxShards]func()
 	for i := range s.shards {
 		s.shards[i].change()
-		s.shards[i].index.Reset()
+		freeTables[i] = s.shards[i].index.Detach()
 		for _, ns := range &s.namespaces {
 			if ns != nil {
 				ns.tallies[i].entries, ns.tallies[i].payloadBytes = 0, 0
@@ -59,7 +64,13 @@ func (s *store) reset() {
 		}
 	}
 	s.sealAll()
-	s.log.Reset()
+	segments := s.log.Detach()
+	return func() {
+		s.log.FreeAll(segments)
+		for _, free := range &freeTables {
+			free()
+		}
+	}
 }
 
 // removeAll removes a namespace's entries, holding a lock for one table at a time.

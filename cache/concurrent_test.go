@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
 	"runtime"
@@ -200,6 +201,60 @@ func TestReadersRaceWithEverything(t *testing.T) {
 			t.Error("the readers never hit")
 		}
 	}
+}
+
+// With nothing evicted, a miss is as wrong as a wrong value.
+func TestKeysStayVisibleWhileTheIndexChanges(t *testing.T) {
+	const stable, churn = 2000, 14_000
+	c := newCache(t, 8*mib)
+	fill(t, c, 0, stable, 8)
+	var keys [][]byte
+	for i := range stable + churn {
+		keys = append(keys, key(i))
+	}
+	var done atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for i, buf := 0, make([]byte, 8); !done.Load(); i++ {
+			if _, ok := c.Get(buf[:0], keys[i%stable]); !ok {
+				t.Errorf("key %d was missed", i%stable)
+				return
+			}
+		}
+	})
+	for range scaled(80) {
+		for _, k := range keys[stable:] {
+			must(t, c.Set(k, nil, 0))
+		}
+		for _, k := range keys[stable:] {
+			c.Delete(k)
+		}
+	}
+	done.Store(true)
+	wg.Wait()
+}
+
+// A read that Clear spoils must neither pass, nor leave its bytes behind.
+func TestReadsRaceWithClear(t *testing.T) {
+	c, k, v := newCache(t, 4*mib), key(0), bytes.Repeat([]byte{1}, 250*kib)
+	var done atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for buf := make([]byte, len(v)); !done.Load(); {
+			got, ok := c.Get(buf[:0], k)
+			if ok && !bytes.Equal(got, v) || !ok && buf[0] != 0 {
+				t.Errorf("found %v, with %d bytes that start with %d", ok, len(got), buf[0])
+				return
+			}
+			buf[0] = 0
+		}
+	})
+	for range scaled(2400) {
+		must(t, c.Set(k, v, 0))
+		c.Clear()
+	}
+	done.Store(true)
+	wg.Wait()
 }
 
 func TestBurstOfLargeValuesStaysUnderTheCap(t *testing.T) {

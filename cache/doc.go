@@ -37,6 +37,6 @@
 //
 // TTLs are exact to the nanosecond, and run on the monotonic clock: setting the
 // wall clock does not affect them, and on some systems they pause while the
-// machine is suspended. An expired entry's memory is reused when it is next
-// needed.
+// machine is suspended. Expired entries give way to live ones wherever they
+// make up a good part of a segment; scattered ones wait for their turn.
 package cache

@@ -1,10 +1,13 @@
 package cache_test
 
 import (
+	"errors"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tare/tare/cache"
 )
 
 func TestRewritesDoNotEvictUntouchedKeys(t *testing.T) {
@@ -73,19 +76,59 @@ func TestKeyThatReturnsSoonIsKept(t *testing.T) {
 }
 
 func TestExpiredEntriesGoBeforeLiveOnes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, v := newCache(t, 16*mib), value(0, 1000)
-		fill(t, c, 0, 4000, 1000)
-		for round := range 6 {
-			for i := range 8000 {
-				must(t, c.Set(key(4000+round*8000+i), v, time.Duration(1+round%2)*time.Minute))
+	v := value(0, 1000)
+	for name, set := range map[string]func(c *cache.Cache, i int) error{
+		"one TTL": func(c *cache.Cache, i int) error { return c.Set(key(i), v, time.Second) },
+		"a few long among short": func(c *cache.Cache, i int) error {
+			if i%50 == 0 {
+				return c.Set(key(i), v, time.Hour)
 			}
-			time.Sleep(3 * time.Minute)
+			return c.Set(key(i), v, time.Millisecond)
+		},
+		"shortened": func(c *cache.Cache, i int) error {
+			return errors.Join(c.Set(key(i), v, time.Hour), c.Touch(key(i), time.Second))
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCache(t, 16*mib)
+			fill(t, c, 0, 4000, 1000)
+			for i := range 40_000 {
+				must(t, set(c, 4000+i))
+				time.Sleep(time.Millisecond)
+			}
+			if st := c.Stats(); st.Evictions != 0 || st.Expirations == 0 {
+				t.Errorf("%s: %+v", name, st)
+			}
+		})
+	}
+}
+
+func TestSegmentsSealedEarlyAreNotWasted(t *testing.T) {
+	c := newCache(t, 16*mib)
+	other, err := c.Namespace("other")
+	must(t, err)
+	for i := range 600 {
+		fill(t, c, 10*i, 10*i+10, 100)
+		if i < 300 {
+			other.Clear()
+		} else {
+			must(t, c.Resize(int64(15+i%2)*mib)) // across a change of geometry
 		}
-		if st := c.Stats(); st.Evictions != 0 || st.Expirations == 0 || present(c, 0, 4000) != 4000 {
-			t.Errorf("%+v", st)
-		}
-	})
+	}
+	if st := c.Stats(); st.Evictions != 0 || st.UsedBytes > 3*mib {
+		t.Errorf("%+v", st)
+	}
+}
+
+func TestResizePassesALongRunOfUsedEntries(t *testing.T) {
+	c := newCache(t, 16*mib)
+	fill(t, c, 0, 15_000, 1000)
+	for i := range 7000 {
+		c.Get(nil, key(i))
+	}
+	if must(t, c.Resize(12*mib)); present(c, 0, 7000) != 7000 {
+		t.Errorf("%d of 7000 used keys are left", present(c, 0, 7000))
+	}
 }
 
 func TestShiftInSizesStrandsNothing(t *testing.T) {

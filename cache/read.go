@@ -34,12 +34,29 @@ func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
 
 // Lookup is Get, and also describes the entry.
 func (c *Cache) Lookup(dst, key []byte) ([]byte, Info, bool) {
-	var info Info
-	dst, ok := c.read(dst, key, &info)
+	q := query{maxBytes: MaxValueBytes}
+	dst, ok := c.read(dst, key, &q)
 	if !ok {
 		return dst, Info{}, false
 	}
-	return dst, info, true
+	return dst, q.info, true
+}
+
+// LookupInto is a Lookup that never allocates. It copies the value to the start
+// of buf if it fits. If Info.ValueBytes is over len(buf), it copies nothing and
+// counts no hit, and the caller may try again with more room.
+func (c *Cache) LookupInto(buf, key []byte) (Info, bool) {
+	q := query{maxBytes: len(buf)}
+	if _, ok := c.read(buf[:0:len(buf)], key, &q); !ok {
+		return Info{}, false
+	}
+	return q.info, true
+}
+
+// A query is what a read takes and gives besides the value.
+type query struct {
+	maxBytes int // a longer value is only described
+	info     Info
 }
 
 // Peek describes an entry without reading its value. It counts neither as a use
@@ -60,24 +77,24 @@ func describe(meta *record.Meta, ttl int64, valueBytes int) Info {
 	return Info{TTL: time.Duration(ttl), Version: meta.Version, ValueBytes: valueBytes, Flags: meta.Flags}
 }
 
-// read appends the value of key to dst. It fills info, if that is not nil.
+// read appends the value of key to dst. q may be nil.
 //
 // It takes no lock for the common case, where the first candidate settles the
 // matter. This is the hottest path, and the fewer its instructions, the more of
 // one call's cache misses overlap with the next call's.
-func (c *Cache) read(dst, key []byte, info *Info) ([]byte, bool) {
+func (c *Cache) read(dst, key []byte, q *query) ([]byte, bool) {
 	s, ns := c.store, c.ns
 	hash := ns.hash(key)
 	sh := s.shard(hash)
 	seq := sh.seq.Load()
 	// A spoiled copy must not land on the key, which the second try needs.
 	if !cpu.Speculate || seq%2 == 1 || cpu.Overlap(dst[:cap(dst)], key) {
-		return c.readLocked(hash, dst, key, info)
+		return c.readLocked(hash, dst, key, q)
 	}
 	slot := sh.index.First(hash)
 	if !slot.Found() {
 		if !sh.unchanged(seq) {
-			return c.readLocked(hash, dst, key, info)
+			return c.readLocked(hash, dst, key, q)
 		}
 		ns.countLookup(miss)
 		return dst, false
@@ -87,15 +104,15 @@ func (c *Cache) read(dst, key []byte, info *Info) ([]byte, bool) {
 	rec.Prefetch()
 	var out []byte
 	var sound bool
-	if plain := rec.Plain(len(key)); plain != nil && ns.id == 0 && info == nil && hasPrefix(plain, key) {
+	if plain := rec.Plain(len(key)); plain != nil && ns.id == 0 && q == nil && hasPrefix(plain, key) {
 		out, sound = append(dst, plain[len(key):]...), true //nolint:gocritic // dst is needed if the copy is spoiled
 	} else {
-		out, sound = c.speculate(sh, seq, rec, dst, key, info)
+		out, sound = c.speculate(sh, seq, rec, dst, key, q)
 	}
 	if !sound || !sh.unchanged(seq) {
 		// What was copied may be another key's value.
 		clear(dst[len(dst):min(len(out), cap(dst))])
-		return c.readLocked(hash, dst, key, info)
+		return c.readLocked(hash, dst, key, q)
 	}
 	slot.Use()
 	ns.countLookup(hit)
@@ -113,7 +130,7 @@ func hasPrefix(b, key []byte) bool {
 
 // speculate copies the value of any live entry of key, from memory that may
 // hold nonsense.
-func (c *Cache) speculate(sh *shard, seq uint64, rec record.Record, dst, key []byte, info *Info) (_ []byte, sound bool) {
+func (c *Cache) speculate(sh *shard, seq uint64, rec record.Record, dst, key []byte, q *query) (_ []byte, sound bool) {
 	var meta record.Meta
 	header, body, ok := rec.Match(c.ns.id, key, &meta)
 	if !ok {
@@ -125,19 +142,37 @@ func (c *Cache) speculate(sh *shard, seq uint64, rec record.Record, dst, key []b
 			return dst, false
 		}
 	}
-	start := len(dst)
+	size := len(body)
 	if header.IsListed() {
-		dst, ok = c.store.speculatePieces(dst, body, sh, seq)
-	} else {
-		dst = append(dst, body...)
+		// The length is about to be allocated, so it has to be true.
+		if record.List(body).Len() < 1 {
+			return dst, false
+		}
+		if size = record.List(body).ValueBytes(); size > speculateBytes || !sh.unchanged(seq) {
+			return dst, false
+		}
 	}
-	if info != nil {
-		*info = describe(&meta, ttl, len(dst)-start)
+	if q != nil {
+		if size > q.maxBytes {
+			return dst, false
+		}
+		q.info = describe(&meta, ttl, size)
 	}
-	return dst, ok
+	if !header.IsListed() {
+		return append(dst, body...), true
+	}
+	dst = slices.Grow(dst, size)
+	for list, i := record.List(body), 0; i < list.Len(); i++ {
+		data := c.store.log.Record(list.At(i)).Data()
+		if size -= len(data); size < 0 {
+			return dst, false
+		}
+		dst = append(dst, data...)
+	}
+	return dst, true
 }
 
-func (c *Cache) readLocked(hash uint64, dst, key []byte, info *Info) ([]byte, bool) {
+func (c *Cache) readLocked(hash uint64, dst, key []byte, q *query) ([]byte, bool) {
 	s, sh := c.store, c.store.shard(hash)
 	sh.mu.Lock()
 	defer sh.unlock()
@@ -146,32 +181,14 @@ func (c *Cache) readLocked(hash uint64, dst, key []byte, info *Info) ([]byte, bo
 		c.ns.countLookup(miss)
 		return dst, false
 	}
+	if q != nil {
+		if q.info = describe(&e.meta, e.ttl, e.valueBytes()); q.info.ValueBytes > q.maxBytes {
+			return dst, true
+		}
+	}
 	e.slot.Use()
 	c.ns.countLookup(hit)
-	if info != nil {
-		*info = describe(&e.meta, e.ttl, e.valueBytes())
-	}
 	return s.appendValue(dst, &e), true
-}
-
-// speculatePieces is appendValue for a list that may be nonsense.
-func (s *store) speculatePieces(dst []byte, list record.List, sh *shard, seq uint64) (_ []byte, sound bool) {
-	if list.Len() < 1 {
-		return dst, false
-	}
-	left := list.ValueBytes()
-	if left > speculateBytes || !sh.unchanged(seq) {
-		return dst, false
-	}
-	dst = slices.Grow(dst, left)
-	for i := range list.Len() {
-		data := s.log.Record(list.At(i)).Data()
-		if left -= len(data); left < 0 {
-			return dst, false
-		}
-		dst = append(dst, data...)
-	}
-	return dst, true
 }
 
 // appendValue needs the lock.

@@ -35,8 +35,8 @@ func (c *Cache) Resize(maxBytes int64) error {
 
 // Shed returns about that many bytes to the system, for a process that is short
 // of memory, and reports how many it freed. The cache then works as if its cap
-// were what it still holds, until Regrow or Resize. It keeps at least 1 MiB, and
-// does not wait for callbacks.
+// were what it still holds, until Regrow or Resize; that lowers the largest
+// value too. It keeps at least 1 MiB, and does not wait for callbacks.
 func (c *Cache) Shed(bytes int64) (freedBytes int64) {
 	s, budget := c.store, c.store.memory.budget
 	s.sizeMu.Lock()
@@ -69,16 +69,22 @@ func (c *Cache) Regrow(bytes int64) (grantedBytes int64) {
 // The caller holds sizeMu.
 func (s *store) setLimit(target int64) bool {
 	s.withoutSweeps(func() { s.setGeometry(geometryFor(target)) })
+	// Unlike a write, this has time to go round until the uses have run out. Only
+	// readers who keep every entry in use can make it evict a used one.
+	tries := (index.MaxUses + 2) * (s.memory.segments.Held()/minSegmentBytes/maxSweeps + 1)
 	for l := &s.lanes[0]; ; {
 		s.memory.trim()
 		if s.memory.budget.Approach(target) {
 			return true
 		}
 		l.sweepMu.Lock()
-		freed := s.reclaim(l)
+		freed, more := s.tryReclaim(l, tries <= 0)
 		l.sweepMu.Unlock()
-		if !freed {
+		if !more {
 			return false
+		}
+		if !freed {
+			tries--
 		}
 	}
 }

@@ -94,15 +94,22 @@ func (s *store) compact(l *lane, minQuartersDead int) bool {
 // reclaim frees one segment: dead space if there is enough, and otherwise the
 // entries least worth keeping. It fails only if there is nothing to sweep.
 func (s *store) reclaim(l *lane) bool {
+	freed, _ := s.tryReclaim(l, true)
+	return freed
+}
+
+// tryReclaim is reclaim, but unless forced it stops at the bound on its effort
+// instead of evicting used entries. more says whether it is worth calling again.
+func (s *store) tryReclaim(l *lane, forced bool) (freed, more bool) {
 	if s.compact(l, 1) {
-		return true
+		return true, true
 	}
-	for effort := 0; ; {
+	for effort := 0; forced || effort < maxEffort; {
 		victim, queue := s.log.ClaimOldest()
 		if victim == nil {
 			s.sealIdle(l)
 			if victim, queue = s.log.ClaimOldest(); victim == nil {
-				return false
+				return false, false
 			}
 		}
 		rule := keepUsed
@@ -116,9 +123,10 @@ func (s *store) reclaim(l *lane) bool {
 			effort += solidDiscount - 1
 		}
 		if s.sweep(l, victim, rule) {
-			return true
+			return true, true
 		}
 	}
+	return false, true
 }
 
 // sealIdle seals what it can of every lane without waiting for another sweep.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/tare/tare/cache/internal/index"
 	"github.com/tare/tare/cache/internal/record"
@@ -27,20 +28,21 @@ const (
 // however the cache grows, shrinks or is compacted meanwhile. Others are
 // reported at most once. A cursor holds no state, and belongs to this cache.
 //
+// Scan removes the expired entries that it passes.
+//
 // The slice is valid until fn returns. fn may make any call.
 func (c *Cache) Scan(cursor uint64, count int, fn func(key []byte)) (next uint64) {
 	if cursor>>(64-cursorShift) != 0 {
 		return 0
 	}
-	buf := getScratch()
-	defer putScratch(buf)
-	var page [index.TableEntries]scanned
+	page := scanPages.Get().(*scanPage)
+	defer scanPages.Put(page)
 	count = max(count, 1)
 	for tables := max(minScanTables, count); tables > 0 && count > 0; tables-- {
 		var keys []scanned
-		keys, cursor = c.store.scanTable(c.ns, cursor, count, page[:0], buf)
+		keys, cursor = c.store.scanTable(c.ns, cursor, count, page)
 		for _, k := range keys {
-			fn((*buf)[k.start:k.end:k.end])
+			fn(page.bytes[k.start:k.end:k.end])
 		}
 		if count -= len(keys); cursor == 0 {
 			break
@@ -55,23 +57,36 @@ type scanned struct {
 	start, end int32
 }
 
-// scanTable copies into buf about count keys of the table that covers cursor.
-func (s *store) scanTable(ns *namespace, cursor uint64, count int, keys []scanned, buf *[]byte) (_ []scanned, next uint64) {
-	var page [index.TableEntries]record.Loc
-	*buf = (*buf)[:0]
+// A scanPage is room for one table's keys. On the stack, it would triple that
+// of every goroutine that scans.
+type scanPage struct {
+	locs  [index.TableEntries]record.Loc
+	keys  [index.TableEntries]scanned
+	bytes []byte
+}
+
+var scanPages = sync.Pool{New: func() any { return new(scanPage) }}
+
+// scanTable copies into page about count keys of the table that covers cursor.
+func (s *store) scanTable(ns *namespace, cursor uint64, count int, page *scanPage) (keys []scanned, next uint64) {
+	keys, page.bytes = page.keys[:0], page.bytes[:0]
 	sh := s.shard(cursor << cursorShift)
 	sh.mu.Lock()
 	now := s.now()
-	locs, end := sh.index.Page(page[:0], cursor<<cursorShift)
+	locs, end := sh.index.Page(page.locs[:0], cursor<<cursorShift)
 	for _, loc := range locs {
 		rec := s.log.Record(loc)
-		if m := rec.Meta(); m.Namespace != ns.id || m.Deadline != 0 && m.Deadline <= now {
+		m := rec.Meta()
+		if m.Namespace != ns.id {
 			continue
 		}
-		if at := ns.hash(rec.Key()) >> cursorShift; at >= cursor {
-			start := len(*buf)
-			*buf = append(*buf, rec.Key()...)
-			keys = append(keys, scanned{at, int32(start), int32(len(*buf))})
+		hash := ns.hash(rec.Key())
+		if m.Deadline != 0 && m.Deadline <= now {
+			s.find(sh, ns, hash, rec.Key(), new(entry)) // which removes it
+		} else if at := hash >> cursorShift; at >= cursor {
+			start := len(page.bytes)
+			page.bytes = append(page.bytes, rec.Key()...)
+			keys = append(keys, scanned{at, int32(start), int32(len(page.bytes))})
 		}
 	}
 	sh.unlock()
@@ -92,14 +107,14 @@ func (s *store) scanTable(ns *namespace, cursor uint64, count int, keys []scanne
 // until the next iteration, and the loop's body may make any call.
 func (c *Cache) All() iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
-		var page [index.TableEntries]scanned
-		var buf, value []byte
+		page := new(scanPage)
+		var value []byte
 		for cursor := uint64(0); ; {
 			var keys []scanned
-			keys, cursor = c.store.scanTable(c.ns, cursor, len(page), page[:0], &buf)
+			keys, cursor = c.store.scanTable(c.ns, cursor, index.TableEntries, page)
 			for _, k := range keys {
 				var ok bool
-				key := buf[k.start:k.end:k.end]
+				key := page.bytes[k.start:k.end:k.end]
 				if value, ok = c.peekValue(value[:0], key); ok && !yield(key, value) {
 					return
 				}

@@ -45,7 +45,7 @@ type SetOptions struct {
 
 // SetWith is Set with conditions and details, checked and applied atomically.
 // It returns the entry's new version, if it has one. When a condition does not
-// hold, nothing changes; after any other error, the key is absent.
+// hold, nothing changes. When it holds and the write fails, the key is absent.
 func (c *Cache) SetWith(key, value []byte, opts SetOptions) (version uint64, err error) {
 	w := write{
 		op: opStore, key: key, value: value,

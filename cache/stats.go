@@ -21,7 +21,7 @@ type Stats struct {
 	Entries int64
 	// PayloadBytes is the sum of the lengths of their keys and values.
 	PayloadBytes int64
-	// Hits and Misses count the calls of Get, Lookup, View and GetOrLoad.
+	// Hits and Misses count the calls of Get, Lookup, LookupInto, View and GetOrLoad.
 	Hits, Misses int64
 	// Evictions counts live entries that were removed to make room.
 	Evictions int64

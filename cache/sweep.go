@@ -11,7 +11,7 @@ import (
 // New records join the probation queue. When their segment reaches its front,
 // those that were used meanwhile move to the main queue, and the others are
 // evicted and leave a ghost. So a scan passes through a tenth of the cache and
-// disturbs nothing else. At the front of the main queue, an entry pays one of
+// leaves the rest alone. At the front of the main queue, an entry pays one of
 // its uses to go round again. A key that returns while its ghost lasts starts
 // with a use, and so is promoted in its turn.
 //
@@ -159,7 +159,7 @@ func (sw *sweep) move(from record.Loc, rec record.Record, deadline int64) record
 	into := sw.lane.survivors
 	if sw.victim.Solid() || into.Room() < len(rec) {
 		into, sw.rewound = sw.victim, true
-		into.Rewind()
+		into.Rewind(sw.startedAt)
 		if !into.Solid() {
 			sw.log.Seal(sw.lane.survivors, segment.Main)
 			sw.lane.survivors = into

@@ -39,9 +39,12 @@ var updateClaims = sync.Pool{New: func() any { return new(claim) }}
 //
 // old.Value is a copy that fn may modify, append to and return, but not keep.
 // No lock is held during fn, which may make any call but Resize and Close.
-// Updates of one key take turns. If another kind of write changes the key
-// meanwhile, fn may be called again, so it should have no side effects; after
-// 1,000 such calls Update gives up with ErrChanged.
+// Updates of one key take turns, except that one inside a callback never waits.
+//
+// If a plain Set of the key comes during fn, the Update may count as having come
+// just before it, and so leave no trace. After any other write, fn is called
+// again, so it should have no side effects; after 1,000 such calls Update gives
+// up with ErrChanged.
 func (c *Cache) Update(key []byte, fn func(old Item, found bool) (Item, Action)) error {
 	s, hash := c.store, c.ns.hash(key)
 	sh := s.shard(hash)

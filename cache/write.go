@@ -138,7 +138,7 @@ func (w *write) check(found bool, old *entry) error {
 func (s *store) put(sh *shard, ns *namespace, w *write, found bool, old *entry, supplied *lane) error {
 	g := s.geometry.Load()
 	if len(w.value) > g.valueBytes {
-		return fmt.Errorf("%w: a value of %d bytes is over the limit of %d, which is an eighth of the cap and at most 512 MiB",
+		return fmt.Errorf("%w: a value of %d bytes is over the limit of %d, which is an eighth of the cap (less what was shed) and at most 512 MiB",
 			ErrTooLarge, len(w.value), g.valueBytes)
 	}
 	meta := w.meta
@@ -152,7 +152,7 @@ func (s *store) put(sh *shard, ns *namespace, w *write, found bool, old *entry, 
 	w.version = meta.Version
 
 	inline := len(w.value) <= g.inlineBytes
-	if found && inline && s.editable(old, record.Inline(&meta, len(w.key), len(w.value))) {
+	if found && inline && s.editable(old, record.Inline(&meta, len(w.key), len(w.value)), &meta) {
 		s.edit(sh, old, &meta)
 		copy(old.body, w.value)
 		return nil
@@ -188,8 +188,8 @@ func (s *store) put(sh *shard, ns *namespace, w *write, found bool, old *entry, 
 	return nil
 }
 
-// amend changes an entry's deadline or gives it a version. If the entry lacks
-// the field, it is written anew; its pieces stay where they are.
+// amend changes an entry's deadline or gives it a version. If that cannot be
+// done in place, the entry is written anew; its pieces stay where they are.
 func (s *store) amend(sh *shard, w *write, old *entry, supplied *lane) error {
 	meta := old.meta
 	if w.op == opTouch {
@@ -204,8 +204,7 @@ func (s *store) amend(sh *shard, w *write, old *entry, supplied *lane) error {
 		}
 	}
 	header := old.header.With(&meta)
-	if old.header.Holds(header) {
-		// A pin protects only the value, so it does not matter here.
+	if s.editable(old, header, &meta) {
 		s.edit(sh, old, &meta)
 		return nil
 	}
@@ -219,8 +218,11 @@ func (s *store) amend(sh *shard, w *write, old *entry, supplied *lane) error {
 }
 
 // editable reports whether an entry shaped like header can overwrite e in place.
-func (s *store) editable(e *entry, header record.Header) bool {
-	return e.header.Holds(header) && (s.log.PinnedBytes() == 0 || !s.log.Of(e.loc).Pinned())
+// One whose life is cut by more than half may not: its segment would be due for
+// a sweep far too late.
+func (s *store) editable(e *entry, header record.Header, meta *record.Meta) bool {
+	hastened := meta.Deadline != 0 && (e.meta.Deadline == 0 || meta.Deadline < e.meta.Deadline-e.ttl/2)
+	return e.header.Holds(header) && !hastened && (s.log.PinnedBytes() == 0 || !s.log.Of(e.loc).Pinned())
 }
 
 // edit begins to change an entry in place.
@@ -228,9 +230,6 @@ func (s *store) edit(sh *shard, e *entry, meta *record.Meta) {
 	sh.change()
 	if *meta != e.meta {
 		s.log.Record(e.loc).SetMeta(meta)
-		if meta.Deadline > e.meta.Deadline {
-			s.log.Of(e.loc).Extend(meta.Deadline)
-		}
 	}
 	e.keep()
 }

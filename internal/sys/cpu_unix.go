@@ -7,10 +7,9 @@ import (
 	"time"
 )
 
-// CPUTime returns the user and system time that the kernel has charged to this
-// process.
-func CPUTime() time.Duration {
+// CPUTimes returns the time that the kernel has charged to this process.
+func CPUTimes() (user, system time.Duration) {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	return time.Duration(usage.Utime.Nano()), time.Duration(usage.Stime.Nano())
 }

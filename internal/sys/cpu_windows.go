@@ -6,11 +6,12 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// CPUTime returns the user and system time that the kernel has charged to this
-// process.
-func CPUTime() time.Duration {
-	var created, exited, kernel, user windows.Filetime
-	_ = windows.GetProcessTimes(windows.CurrentProcess(), &created, &exited, &kernel, &user) // fails only on a bad handle
-	ticks := func(t windows.Filetime) int64 { return int64(t.HighDateTime)<<32 | int64(t.LowDateTime) }
-	return time.Duration(ticks(kernel)+ticks(user)) * 100
+// CPUTimes returns the time that the kernel has charged to this process.
+func CPUTimes() (user, system time.Duration) {
+	var created, exited, inKernel, inUser windows.Filetime
+	_ = windows.GetProcessTimes(windows.CurrentProcess(), &created, &exited, &inKernel, &inUser) // fails only on a bad handle
+	duration := func(t windows.Filetime) time.Duration {
+		return time.Duration(int64(t.HighDateTime)<<32|int64(t.LowDateTime)) * 100
+	}
+	return duration(inUser), duration(inKernel)
 }

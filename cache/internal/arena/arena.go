@@ -39,7 +39,9 @@ const (
 
 // An Arena is safe for concurrent use.
 type Arena struct {
-	memory atomic.Pointer[[]*[ChunkBytes]byte] // by chunk; only ever grows
+	// memory is by chunk, and only ever grows. With pointers to arrays, Go's nil
+	// check would read a chunk's first byte, which on Windows may be decommitted.
+	memory atomic.Pointer[[][]byte]
 
 	budget *Budget
 	stride int
@@ -67,7 +69,7 @@ type chunk struct {
 // are powers of two.
 func New(budget *Budget, strideBytes, pageBytes int) *Arena {
 	a := &Arena{budget: budget, stride: strideBytes, size: strideBytes, page: pageBytes}
-	a.memory.Store(new([]*[ChunkBytes]byte))
+	a.memory.Store(new([][]byte))
 	return a
 }
 
@@ -75,7 +77,7 @@ func New(budget *Budget, strideBytes, pageBytes int) *Arena {
 // chunk, or nil if there is none. It takes no lock.
 func (a *Arena) At(offset uint64) []byte {
 	if chunks, i := *a.memory.Load(), offset/ChunkBytes; i < uint64(len(chunks)) {
-		return chunks[i][offset%ChunkBytes:]
+		return chunks[i][offset%ChunkBytes : ChunkBytes : ChunkBytes]
 	}
 	return nil
 }
@@ -270,7 +272,7 @@ func (a *Arena) reserve() error {
 		return err
 	}
 	a.chunks = append(a.chunks, chunk{region: region})
-	memory := append(*a.memory.Load(), (*[ChunkBytes]byte)(region.Bytes()))
+	memory := append(*a.memory.Load(), region.Bytes())
 	a.memory.Store(&memory)
 	return nil
 }

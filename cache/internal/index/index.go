@@ -77,7 +77,11 @@ const positionBytes = int(unsafe.Sizeof(ref{}) + unsafe.Sizeof(&table{}))
 // Init prepares an empty index, which holds no table.
 func (ix *Index) Init(env *Env) {
 	ix.env = env
-	ix.dir.Store(&directory{tables: make([]*table, 1), refs: make([]ref, 1), deepest: 1})
+	ix.dir.Store(emptyDirectory())
+}
+
+func emptyDirectory() *directory {
+	return &directory{tables: make([]*table, 1), refs: make([]ref, 1), deepest: 1}
 }
 
 func (d *directory) position(hash uint64) int { return int(hash>>(d.shift&63)) & (len(d.tables) - 1) }
@@ -211,14 +215,17 @@ func (ix *Index) Page(dst []record.Loc, hash uint64) (_ []record.Loc, next uint6
 	return dst, hash | ^uint64(0)>>(ix.env.ShardBits+uint(r.depth)) + 1
 }
 
-// Reset empties the index.
-func (ix *Index) Reset() {
-	d := ix.dir.Load()
-	for i := 0; i < len(d.refs) && d.tables[i] != nil; {
-		ix.env.Tables.Put(d.refs[i].slot, TableBytes)
-		_, n := d.run(i)
-		i += n
+// Detach empties the index in constant time. It returns a function that frees
+// the tables, and needs no lock.
+func (ix *Index) Detach() (free func()) {
+	d, env := ix.dir.Load(), ix.env
+	ix.dir.Store(emptyDirectory())
+	return func() {
+		for i := 0; i < len(d.refs) && d.tables[i] != nil; {
+			env.Tables.Put(d.refs[i].slot, TableBytes)
+			_, n := d.run(i)
+			i += n
+		}
+		env.Budget.Give((len(d.refs) - 1) * positionBytes)
 	}
-	ix.env.Budget.Give((len(d.refs) - 1) * positionBytes)
-	ix.Init(ix.env)
 }

@@ -6,7 +6,7 @@
 // no size classes, so a change in value sizes strands no memory.
 //
 // Besides its queue, a sealed segment may be filed on one shelf: by how much of
-// it is dead or, failing that, by when its records expire. The shelves find
+// it is wasted or, failing that, by when its records expire. The shelves find
 // space that can be reclaimed without evicting anything, in constant time.
 //
 // A reader may pin a segment, which keeps it from being claimed.
@@ -38,7 +38,7 @@ const (
 	// of S3-FIFO advise.
 	probationParts = 10
 
-	// Shelves 1 to 4 hold the segments that are that many quarters dead. Less
+	// Shelves 1 to 4 hold the segments that are that many quarters waste. Less
 	// than a quarter is not worth a sweep: it would copy over three bytes for
 	// each one gained.
 	quarters = 4
@@ -84,7 +84,7 @@ func (l *Log) Open() (*Segment, error) {
 		return nil, err
 	}
 	s := segmentAt(l.arena.At(uint64(slot) * MaxBytes))
-	*s = Segment{slot: slot}
+	*s = Segment{slot: slot, due: l.now()}
 	s.size.Store(int32(size))
 	s.mark.Store(math.MaxInt32)
 	return s, nil
@@ -105,6 +105,7 @@ func (l *Log) Seal(s *Segment, q Queue) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s.queue = q
+	s.settleDue()
 	l.push(&l.queues[q], inQueue, s)
 	l.queueBytes[q] += int64(s.size.Load())
 	l.file(s)
@@ -131,8 +132,8 @@ func (l *Log) Drop(loc record.Loc, n int) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s.dead.Add(int32(n))
-	if s.queue != unqueued {
+	queued := s.queue != unqueued
+	if s.dead.Add(int32(n)); queued {
 		l.file(s)
 	}
 }
@@ -140,16 +141,18 @@ func (l *Log) Drop(loc record.Loc, n int) {
 // file puts a queued segment on the shelf where it now belongs, if any.
 func (l *Log) file(s *Segment) {
 	l.unshelve(s)
-	dead := int32(quarters)
-	if s.used > 0 {
-		dead = s.dead.Load() * quarters / s.used
+	// Room that was never used is waste too, unless no sweep could gain it.
+	capacity := s.size.Load() - HeaderBytes
+	if s.solid {
+		capacity = s.used
 	}
-	s.mark.Store(((dead+1)*s.used + quarters - 1) / quarters)
+	unused := capacity - s.used
+	waste := (unused + s.dead.Load()) * quarters / capacity
+	s.mark.Store(((waste+1)*capacity+quarters-1)/quarters - unused)
 	switch {
-	case dead > 0:
-		s.shelf = uint8(dead)
+	case waste > 0:
+		s.shelf = uint8(waste)
 	case s.expiring*quarters >= s.used:
-		s.due = s.deadline.Load()
 		left := max(0, s.due-l.now())
 		s.shelf = uint8(firstTimedShelf + max(0, bits.Len64(uint64(left))-firstTimedBits))
 	default:
@@ -189,8 +192,8 @@ func (l *Log) claimFirst(from *list, which int) *Segment {
 	return nil
 }
 
-// ClaimWaste returns a segment that is at least minQuarters dead, or whose
-// latest deadline has passed, or nil.
+// ClaimWaste returns a segment that is at least minQuarters waste, or that is
+// due, or nil.
 func (l *Log) ClaimWaste(minQuarters int) *Segment {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -208,18 +211,8 @@ func (l *Log) ClaimWaste(minQuarters int) *Segment {
 		if now == 0 {
 			now = l.now()
 		}
-		// A few at a time: one that was extended only moves to a later shelf.
-		for tries := 0; i != 0 && tries < 8; tries++ {
-			s := l.segment(i)
-			i = s.links[onShelf].next
-			if s.due > now {
-				break
-			}
-			if s.deadline.Load() > now {
-				l.file(s)
-			} else if l.claim(s) {
-				return s
-			}
+		if s := l.segment(i); s.due <= now && l.claim(s) {
+			return s
 		}
 	}
 	return nil
@@ -242,20 +235,34 @@ func (l *Log) ClaimOldest() (*Segment, Queue) {
 	return nil, unqueued
 }
 
-// Reset frees every sealed segment, once no record is listed anywhere. One that
-// is pinned stays, all dead, for a later sweep.
-func (l *Log) Reset() {
+// Detached is segments that belong to no log.
+type Detached struct{ queues [Main + 1]list }
+
+// Detach takes away every sealed segment, once no record is listed anywhere. It
+// takes constant time.
+func (l *Log) Detach() Detached {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for q := range l.queues {
-		for i := l.queues[q].head; i != 0; {
+	d := Detached{l.queues}
+	clear(l.queues[:])
+	clear(l.queueBytes[:])
+	clear(l.shelves[:])
+	return d
+}
+
+// FreeAll frees detached segments. One that is pinned goes back, all dead, for
+// a later sweep.
+func (l *Log) FreeAll(d Detached) {
+	for _, q := range d.queues {
+		for i := q.head; i != 0; {
 			s := l.segment(i)
 			i = s.links[inQueue].next
-			if l.claim(s) {
+			if s.pins.CompareAndSwap(0, claimed) {
 				l.Free(s)
 			} else {
 				s.dead.Store(s.used)
-				l.file(s)
+				s.shelf = 0
+				l.Seal(s, Main)
 			}
 		}
 	}

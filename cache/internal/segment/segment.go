@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"math/bits"
 	"sync/atomic"
 	"unsafe"
 
@@ -14,7 +15,7 @@ const (
 	MaxBytes = 512 << 10
 
 	// HeaderBytes is what a segment takes before its first record.
-	HeaderBytes = 64
+	HeaderBytes = 80
 
 	claimed = -1 // in pins: the segment is being swept
 )
@@ -24,8 +25,12 @@ const (
 // Unless a method says otherwise, only the segment's holder may call it: the
 // one who opened or claimed it.
 type Segment struct {
-	deadline atomic.Int64 // the latest of its records
-	due      int64        // what deadline was when it was filed
+	// due is when the segment was opened and then, once it is sealed, about when
+	// half of its expiring bytes are gone.
+	due    int64
+	latest int64 // the last of its records' deadlines
+	ttlSum int32 // of length × log2(TTL), over the records that expire
+
 	dead     atomic.Int32 // bytes of records that were dropped
 	mark     atomic.Int32 // when dead reaches this, the segment is filed anew
 	pins     atomic.Int32
@@ -73,7 +78,8 @@ func (s *Segment) Append(n int, deadline int64) (record.Loc, record.Record) {
 	s.used += int32(n)
 	if deadline != 0 {
 		s.expiring += int32(n)
-		s.Extend(deadline)
+		s.ttlSum += int32(n * bits.Len64(uint64(max(0, deadline-s.due))))
+		s.latest = max(s.latest, deadline)
 	}
 	return loc, rec[:n]
 }
@@ -84,12 +90,12 @@ func (s *Segment) AppendSolid(n int, deadline int64) (record.Loc, record.Record)
 	return s.Append(n, deadline)
 }
 
-// Extend notes a record's new deadline. Anyone who holds the record's lock may
-// call it.
-func (s *Segment) Extend(deadline int64) {
-	// Rounding up to a millisecond saves most of the writes.
-	for old := s.deadline.Load(); old < deadline; old = s.deadline.Load() {
-		s.deadline.CompareAndSwap(old, deadline|(1<<20-1))
+// settleDue sets due from the geometric mean of the TTLs. Unlike the latest
+// deadline, that is not held up by a few long-lived records among short ones.
+func (s *Segment) settleDue() {
+	if s.expiring > 0 {
+		meanTTL := int64(1) << min(62, (s.ttlSum+s.expiring-1)/s.expiring)
+		s.due += min(meanTTL, s.latest-s.due)
 	}
 }
 
@@ -99,7 +105,4 @@ func (s *Segment) Pinned() bool { return s.pins.Load() > 0 }
 
 // Rewind makes Append start again from the front of a claimed segment, so that
 // a sweep can slide the records that survive over those it has passed.
-func (s *Segment) Rewind() {
-	s.used, s.expiring = 0, 0
-	s.deadline.Store(0)
-}
+func (s *Segment) Rewind(now int64) { s.used, s.expiring, s.ttlSum, s.latest, s.due = 0, 0, 0, 0, now }
