@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/bench/internal/table"
+	"github.com/tare/tare/bench/internal/workload"
 	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/garbage"
 	"github.com/tare/tare/internal/sys"
@@ -35,14 +36,14 @@ func measureMemory(j job) (r result, err error) {
 	}
 	phases := []int{j.Sizes, j.Sizes, j.Sizes}
 	if j.Sizes == shiftingSizes {
-		phases = []int{256, 4 * kib, 64, mixedSizes}
+		phases = []int{256, 4 * kib, 64, workload.Mixed}
 	}
 	var keys uint64
 	var lastRequest time.Time
 	var stored, requests int64
 	for i, sizes := range phases {
 		for ; stored < int64(i+1)*j.CapBytes; keys++ {
-			size := sizeOf(keys, sizes)
+			size := workload.SizeOf(keys, sizes)
 			c.put(keys, size)
 			for stored += int64(keyBytes + size); requests < stored/mib && !j.Quiet; requests++ {
 				time.Sleep(time.Second/garbage.RequestsPerSecond - time.Since(lastRequest))
@@ -55,7 +56,7 @@ func measureMemory(j job) (r result, err error) {
 	after, err := restingRSS()
 	r.PeakBytes, r.RestBytes = after.PeakBytes, after.Bytes-before.Bytes
 	for id := uint64(0); id < keys && j.Sizes != shiftingSizes; id++ {
-		if size := sizeOf(id, j.Sizes); c.get(id, size) {
+		if size := workload.SizeOf(id, j.Sizes); c.get(id, size) {
 			r.PayloadBytes += int64(keyBytes + size)
 		}
 	}
@@ -73,7 +74,7 @@ func (b *bench) memory() error {
 		{"32 B", 32, b.scaled(128 * mib), 1.60},
 		{"256 B", 256, b.scaled(gib), 1.15},
 		{"4 KiB", 4 * kib, b.scaled(gib), 1.03},
-		{"mixed", mixedSizes, b.scaled(gib), 1.03},
+		{"mixed", workload.Mixed, b.scaled(gib), 1.03},
 		{"shifting", shiftingSizes, b.scaled(gib), 0},
 	}
 	columns := []string{""}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
+
+	"github.com/tare/tare/bench/internal/workload"
 )
 
 const (
@@ -11,22 +13,13 @@ const (
 	mib = 1 << 20
 	gib = 1 << 30
 
-	keyBytes      = 16
-	maxValueBytes = 256 * kib
+	keyBytes = 16
 
-	// Two sizes of value that stand for a distribution.
-	mixedSizes    = -1 // log-uniform from 64 B to 256 KiB
-	shiftingSizes = -2 // 256 B, then 4 KiB, then 64 B, then mixed
+	// shiftingSizes stands for 256 B, then 4 KiB, then 64 B, then mixed.
+	shiftingSizes = workload.Mixed - 1
 )
 
 type keyArray = [keyBytes]byte
-
-// scramble is SplitMix64's finalizer, so that keys have no pattern.
-func scramble(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
 
 // A client is one goroutine's buffers.
 type client struct {
@@ -38,13 +31,13 @@ type client struct {
 }
 
 func newClient(s store) *client {
-	c := &client{store: s, value: make([]byte, maxValueBytes), dst: make([]byte, maxValueBytes)}
+	c := &client{store: s, value: make([]byte, workload.MaxValueBytes), dst: make([]byte, workload.MaxValueBytes)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(c.value)
 	return c
 }
 
 func (c *client) keyOf(id uint64) []byte {
-	binary.LittleEndian.PutUint64(c.key[:], scramble(id))
+	binary.LittleEndian.PutUint64(c.key[:], workload.Scramble(id))
 	binary.LittleEndian.PutUint64(c.key[8:], id)
 	return c.key[:]
 }
@@ -68,18 +61,10 @@ func (c *client) get(id uint64, size int) bool {
 	return ok && len(v) == size && binary.LittleEndian.Uint64(v) == id
 }
 
-// sizeOf returns the size of a key's value.
-func sizeOf(id uint64, sizes int) int {
-	if sizes > 0 {
-		return sizes
-	}
-	return int(64 * math.Pow(maxValueBytes/64, float64(scramble(^id)>>11)/(1<<53)))
-}
-
 func meanEntryBytes(sizes int) int {
 	switch sizes {
-	case mixedSizes:
-		return keyBytes + int((maxValueBytes-64)/math.Log(maxValueBytes/64))
+	case workload.Mixed:
+		return keyBytes + int((workload.MaxValueBytes-64)/math.Log(workload.MaxValueBytes/64))
 	case shiftingSizes:
 		return keyBytes + 256
 	}

@@ -1,0 +1,66 @@
+// Server measures tare-cache beside Redis, Valkey and memcached, and prints the
+// tables of docs/tare-cache-benchmarks.md. Their servers and redis-benchmark
+// must be on the PATH.
+//
+//	go run -C bench ./server
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/tare/tare/bench/internal/table"
+)
+
+type bench struct {
+	ctx       context.Context
+	tareCache string
+	servers   []string
+	rounds    int
+	targets   table.Targets
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	var b bench
+	only := flag.String("only", "memory,speed,chunks", "the sections to run")
+	servers := flag.String("servers", "tare-cache,redis,valkey,memcached", "the servers to measure")
+	flag.IntVar(&b.rounds, "rounds", 7, "interleaved rounds of each timing")
+	flag.Parse()
+	b.servers, b.rounds = strings.Split(*servers, ","), max(b.rounds, 1)
+	b.ctx, _ = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+
+	dir, err := os.MkdirTemp("", "tare-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	b.tareCache = filepath.Join(dir, "tare-cache")
+	if out, err := exec.CommandContext(b.ctx, "go", "build", "-C", "..", "-o", b.tareCache, "./cmd/tare-cache").CombinedOutput(); err != nil {
+		return fmt.Errorf("building tare-cache (run this from bench/): %w\n%s", err, out)
+	}
+	for name := range strings.SplitSeq(*only, ",") {
+		section := map[string]func() error{"memory": b.memory, "speed": b.speed, "chunks": b.chunks}[name]
+		if section == nil {
+			return fmt.Errorf("-only: there is no section %q", name)
+		}
+		if err := section(); err != nil {
+			return err
+		}
+	}
+	b.targets.Print()
+	return nil
+}

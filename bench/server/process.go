@@ -1,0 +1,93 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const capBytes = 1 << 30
+
+// A server is one contender, running with a cap of 1 GiB.
+type server struct {
+	name, port string
+	memcached  bool // the protocol
+	cmd        *exec.Cmd
+}
+
+func (b *bench) start(name string, memcached bool) (*server, error) {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	_, port, _ := net.SplitHostPort(ln.Addr().String())
+	_ = ln.Close()
+
+	var args []string
+	switch name {
+	case "tare-cache":
+		args = []string{b.tareCache, "--memory", "1GiB", map[bool]string{false: "--redis", true: "--memcached"}[memcached], "127.0.0.1:" + port}
+	case "redis", "valkey":
+		args = []string{name + "-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru"}
+	case "memcached":
+		args = []string{name, "-l", "127.0.0.1", "-p", port, "-U", "0", "-u", "nobody", "-m", "1024", "-t", strconv.Itoa(min(4, runtime.NumCPU()))}
+	default:
+		return nil, fmt.Errorf("-servers: %q is not one of tare-cache, redis, valkey and memcached", name)
+	}
+	s := &server{name: name, port: port, memcached: memcached, cmd: exec.CommandContext(b.ctx, args[0], args[1:]...)}
+	s.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := s.cmd.Start(); err != nil {
+		return nil, err
+	}
+	for range 500 {
+		var c *client
+		if c, err = s.dial(); err == nil {
+			return s, c.Close()
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	s.stop()
+	return nil, fmt.Errorf("%s did not start: %w", name, err)
+}
+
+func (s *server) stop() {
+	_ = s.cmd.Process.Kill()
+	_ = s.cmd.Wait()
+}
+
+func (s *server) dial() (*client, error) {
+	c, err := net.Dial("tcp", "127.0.0.1:"+s.port)
+	return &client{Conn: c, r: bufio.NewReaderSize(c, 256<<10), memcached: s.memcached}, err
+}
+
+// status reads a size from the kernel's account of the process.
+func (s *server) status(field string) (float64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	var kib float64
+	_, rest, _ := strings.Cut(string(text), field+":")
+	_, err = fmt.Sscan(rest, &kib)
+	return kib * 1024, err
+}
+
+// cpu sums the time that the server's threads have run.
+func (s *server) cpu() (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", s.cmd.Process.Pid))
+	for _, path := range threads {
+		var ran time.Duration
+		text, _ := os.ReadFile(path)
+		_, _ = fmt.Sscan(string(text), &ran) // a thread that has just ended counts as zero
+		total += ran
+	}
+	return total
+}

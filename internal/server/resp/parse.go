@@ -1,0 +1,173 @@
+// Package resp reads the requests of Redis's protocol, without allocating.
+package resp
+
+import (
+	"bytes"
+	"math"
+)
+
+// MaxLineBytes bounds an inline command.
+const MaxLineBytes = 64 << 10
+
+// An Error is a fault in the protocol, in Redis's words.
+type Error string
+
+// The faults.
+const (
+	BadCount        Error = "invalid multibulk length"
+	BadLength       Error = "invalid bulk length"
+	LongCount       Error = "too big mbulk count string"
+	LongLength      Error = "too big bulk count string"
+	LongInline      Error = "too big inline request"
+	Unbalanced      Error = "unbalanced quotes in request"
+	NoTerminator    Error = "expected CRLF after the bulk string"
+	StrangersCount  Error = "unauthenticated multibulk length"
+	StrangersLength Error = "unauthenticated bulk length"
+)
+
+// What a client may send before it has authenticated.
+const (
+	strangerArgs  = 10
+	strangerBytes = 16 << 10
+)
+
+// Args is the arguments of a request that are yet to be read. It refers to the
+// request's bytes, so a copy costs nothing and reads them again.
+type Args struct {
+	encoded []byte
+	n       int
+}
+
+// Reread returns the Args that gave this Encoded and Len.
+func Reread(encoded []byte, n int) Args { return Args{encoded, n} }
+
+// Encoded returns the arguments as they were sent.
+func (a Args) Encoded() []byte { return a.encoded }
+
+// Len returns how many arguments are left.
+func (a Args) Len() int { return a.n }
+
+// Next returns the next argument, or nil if there is none.
+func (a *Args) Next() []byte {
+	if a.n == 0 {
+		return nil
+	}
+	size, i := 0, 1
+	for ; a.encoded[i] != '\r'; i++ {
+		size = size*10 + int(a.encoded[i]-'0')
+	}
+	arg := a.encoded[i+2:][:size:size]
+	a.encoded, a.n = a.encoded[i+size+4:], a.n-1
+	return arg
+}
+
+// A Parser reads requests that are arrays of bulk strings. It remembers how far
+// it got in an incomplete one, so each byte is examined once however it arrives.
+type Parser struct {
+	first, at   int // offsets of the first argument, and of the one being read
+	count, done int
+}
+
+// Limits bounds a request.
+type Limits struct {
+	BulkBytes int
+	Stranger  bool // the client has yet to authenticate
+}
+
+// Partial returns the arguments of in that were complete at the last Parse,
+// after it failed or asked for more.
+func (p *Parser) Partial(in []byte) Args { return Args{in[p.first:p.at], p.done} }
+
+// Parse reads the request at the start of in, which begins with '*'. It returns
+// its length, or else zero and the length that in must reach. An empty array
+// has no arguments. After an error, the parser is of no further use.
+func (p *Parser) Parse(in []byte, limits Limits) (args Args, used, need int, err Error) {
+	if p.at == 0 {
+		count, end, err := readLength(in, 0, BadCount, LongCount)
+		switch {
+		case err != "" || end == 0:
+			return Args{}, 0, len(in) + 1, err
+		case count > math.MaxInt32:
+			return Args{}, 0, 0, BadCount
+		case count > strangerArgs && limits.Stranger:
+			return Args{}, 0, 0, StrangersCount
+		}
+		*p = Parser{first: end, at: end, count: int(max(count, 0))}
+	}
+	for ; p.done < p.count; p.done++ {
+		if p.at == len(in) {
+			return Args{}, 0, len(in) + 1, ""
+		}
+		if in[p.at] != '$' {
+			return Args{}, 0, 0, Error("expected '$', got '" + string(in[p.at:p.at+1]) + "'")
+		}
+		size, start, err := readLength(in, p.at, BadLength, LongLength)
+		switch {
+		case err != "" || start == 0:
+			return Args{}, 0, len(in) + 1, err
+		case size < 0 || size > int64(limits.BulkBytes):
+			return Args{}, 0, 0, BadLength
+		case size > strangerBytes && limits.Stranger:
+			return Args{}, 0, 0, StrangersLength
+		}
+		end := start + int(size) + 2
+		if end > len(in) {
+			return Args{}, 0, end, ""
+		}
+		if in[end-2] != '\r' || in[end-1] != '\n' {
+			return Args{}, 0, 0, NoTerminator
+		}
+		p.at = end
+	}
+	args, used = p.Partial(in), p.at
+	*p = Parser{}
+	return args, used, 0, ""
+}
+
+// readLength reads the number on the line at in[at], after its type byte. It
+// returns where the next line starts, or zero if this one is incomplete.
+func readLength(in []byte, at int, bad, long Error) (n int64, next int, err Error) {
+	// The usual case: a few digits.
+	for i := at + 1; i+1 < len(in) && i < at+10; i++ {
+		if digit := in[i] - '0'; digit <= 9 && (n > 0 || i == at+1) {
+			n = n*10 + int64(digit)
+		} else if in[i] == '\r' && in[i+1] == '\n' && i > at+1 {
+			return n, i + 2, ""
+		} else {
+			break
+		}
+	}
+	const longest = len("$-9223372036854775808\r")
+	line := in[at:min(len(in), at+longest)]
+	end := bytes.IndexByte(line, '\r')
+	switch {
+	case end < 0 && len(line) == longest:
+		return 0, 0, long
+	case end < 0 || at+end+1 == len(in):
+		return 0, 0, ""
+	}
+	n, ok := ParseInt(line[1:end])
+	if !ok || in[at+end+1] != '\n' {
+		return 0, 0, bad
+	}
+	return n, at + end + 2, ""
+}
+
+// ParseInt reads an integer as Redis does: no plus sign, space or leading zero.
+func ParseInt(text []byte) (n int64, ok bool) {
+	digits, negative := bytes.CutPrefix(text, []byte("-"))
+	if len(digits) == 0 || len(digits) > 19 || digits[0] == '0' && len(text) > 1 {
+		return 0, false
+	}
+	var u uint64
+	for _, c := range digits {
+		if c-'0' > 9 {
+			return 0, false
+		}
+		u = u*10 + uint64(c-'0')
+	}
+	if negative {
+		return -int64(u), u <= 1<<63
+	}
+	return int64(u), u < 1<<63
+}

@@ -1,0 +1,160 @@
+// Package server is tare-cache: a cache that speaks Redis's and memcached's
+// protocols, in a process whose whole memory has a cap.
+//
+// Package ledger divides the memory, wire runs the connections, keyspace locks
+// the keys, and redis and memcached are the protocols.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tare/tare/internal/bytesize"
+	"github.com/tare/tare/internal/server/keyspace"
+	"github.com/tare/tare/internal/server/ledger"
+	"github.com/tare/tare/internal/server/memcached"
+	"github.com/tare/tare/internal/server/redis"
+	"github.com/tare/tare/internal/server/shared"
+	"github.com/tare/tare/internal/server/wire"
+)
+
+const (
+	// drainLimit is well within the 30 s that Kubernetes allows by default.
+	drainLimit = 5 * time.Second
+
+	// gcPercent can be low because the heap is small and requests allocate
+	// nothing. It lowers the least heap goal from 4 MiB to 1.
+	gcPercent = 25
+
+	tick = 250 * time.Millisecond
+	// Each tick looks for expired keys among this many, which takes about a
+	// thousandth of a core. It goes on for longer while it finds many.
+	expiryBatch = 1000
+)
+
+// A Server is listening, and serves once it is run.
+type Server struct {
+	state       *shared.State
+	tls         *tls.Config
+	ownsProcess bool
+	redis       *redis.Protocol
+	memcached   *memcached.Protocol
+	listeners   map[string]net.Listener // by the name of their flag
+	draining    atomic.Bool
+}
+
+// Listen opens the listeners of a server, which must then be run.
+func Listen(ctx context.Context, c Config) (*Server, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	password, err := c.password()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{ownsProcess: c.OwnsProcess, listeners: map[string]net.Listener{}}
+	if s.tls, err = c.tls(); err != nil {
+		return nil, err
+	}
+	books, cache, err := ledger.New(int64(c.Memory))
+	if err != nil {
+		return nil, err
+	}
+	s.state = &shared.State{
+		Keys: keyspace.New(cache), Ledger: books, Hub: wire.NewHub(books, c.MaxConnections, c.Log),
+		Log: c.Log, Version: c.Version, Started: time.Now(), Password: shared.NewPassword(password), ValueLimit: int(c.MaxValue),
+	}
+	s.redis, s.memcached = redis.New(s.state), memcached.New(s.state)
+
+	for _, l := range c.listeners() {
+		a, err := parseAddress(l.address)
+		var ln net.Listener
+		if err == nil {
+			ln, err = a.listen(ctx)
+		}
+		if err != nil {
+			for _, ln := range s.listeners {
+				_ = ln.Close()
+			}
+			return nil, fmt.Errorf("--%s: %w", l.name, err)
+		}
+		s.listeners[l.name] = ln
+	}
+	return s, nil
+}
+
+// Addr returns where the listener of a flag is: "redis", "memcached" or "http".
+func (s *Server) Addr(name string) net.Addr { return s.listeners[name].Addr() }
+
+// Run serves until ctx ends, and then until the connections have drained.
+func (s *Server) Run(ctx context.Context) error {
+	state := s.state
+	if s.ownsProcess && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	if ln := s.listeners["http"]; ln != nil {
+		server := s.httpServer()
+		go serveHTTP(server, ln)
+		defer ln.Close()
+		defer server.Close()
+		state.Log.Info("listening", "protocol", "http", "address", ln.Addr().String())
+	}
+	var accepting sync.WaitGroup
+	for name, protocol := range map[string]wire.Protocol{"redis": s.redis, "memcached": s.memcached} {
+		if ln := s.listeners[name]; ln != nil {
+			accepting.Go(func() { state.Hub.Serve(ln, protocol, s.tls) })
+			context.AfterFunc(ctx, func() { _ = ln.Close() })
+			state.Log.Info("listening", "protocol", name, "address", ln.Addr().String())
+		}
+	}
+	state.Log.Info("ready", "memory", bytesize.Format(state.Ledger.Total()),
+		"max_value", bytesize.Format(int64(state.MaxValueBytes())), "password", state.Password.Required(), "tls", s.tls != nil)
+
+	s.tidyUntil(ctx)
+
+	s.draining.Store(true)
+	state.Log.Info("draining", "connections", state.Hub.Stats().Open)
+	accepting.Wait()
+	state.Hub.Drain(drainLimit)
+	state.Ledger.Close()
+	return state.Keys.Close()
+}
+
+func (s *Server) tidyUntil(ctx context.Context) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	var cursor uint64
+	for n := 1; ; n++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		s.state.Hub.DropStalled()
+		cursor = s.expire(cursor)
+		if n%int(time.Second/tick) == 0 {
+			s.state.Ledger.Tidy(s.ownsProcess)
+			s.memcached.Tidy()
+		}
+	}
+}
+
+// expire removes some expired keys, so that the counts come right even for keys
+// that nobody asks for again.
+func (s *Server) expire(cursor uint64) (next uint64) {
+	keys := s.state.Keys
+	for start := time.Now(); ; {
+		before := keys.Stats().Expirations
+		cursor = keys.Scan(cursor, expiryBatch, func([]byte) {})
+		if keys.Stats().Expirations-before < expiryBatch/4 || time.Since(start) > tick/10 {
+			return cursor
+		}
+	}
+}

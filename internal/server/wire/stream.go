@@ -1,0 +1,69 @@
+package wire
+
+import (
+	"crypto/tls"
+	"errors"
+	"os"
+	"time"
+)
+
+// writePatience is how long a write may make no progress before the client is
+// taken not to be reading.
+const writePatience = 50 * time.Millisecond
+
+// serveStream serves any net.Conn, through its Read.
+func (c *Conn) serveStream() {
+	if secure, ok := c.nc.(*tls.Conn); ok {
+		_ = secure.SetDeadline(time.Now().Add(handshakeLimit))
+		if c.hub.draining.Load() || secure.Handshake() != nil {
+			return
+		}
+		_ = secure.SetDeadline(time.Time{})
+	}
+	// An idle connection waits on this, and not on a buffer of the ledger's.
+	first := make([]byte, 512)
+	for !c.aborted.Load() {
+		c.flush(true)
+		between, room := c.rest(), first
+		if c.broken || between && c.hub.draining.Load() {
+			return
+		}
+		if c.in != nil {
+			if room = c.inputRoom(); len(room) == 0 {
+				return
+			}
+			c.waiting()
+		}
+		n, err := c.nc.Read(room)
+		if c.in == nil && n > 0 {
+			n = copy(c.inputRoom(), first[:n])
+		}
+		if !c.received(n) {
+			return
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			_ = c.nc.SetReadDeadline(time.Time{})
+		} else if err != nil {
+			return
+		}
+	}
+}
+
+// write waits to write some of p. It returns zero if the client is not reading, or the
+// connection is broken.
+func (c *Conn) write(p []byte) int {
+	c.waiting()
+	// TLS cannot go on after a timeout, so it waits for as long as it takes.
+	if c.socket.usable() {
+		_ = c.nc.SetWriteDeadline(time.Now().Add(writePatience))
+	}
+	if c.aborted.Load() {
+		c.broken = true
+		return 0
+	}
+	n, err := c.nc.Write(p[:min(len(p), batchBytes)])
+	if err != nil && (!c.socket.usable() || !errors.Is(err, os.ErrDeadlineExceeded)) {
+		c.broken = true
+	}
+	return n
+}
