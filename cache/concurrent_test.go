@@ -160,6 +160,7 @@ func TestReadersRaceWithEverything(t *testing.T) {
 						}
 						hits.Add(1)
 					}
+					c.Prefetch([][]byte{key(i), key(i + 1)})
 					if r == 0 {
 						c.View(key(i), verify)
 					} else if v, ok := c.Get(buf, key(i)); ok {

@@ -37,8 +37,15 @@ func (s *session) get(keys words, withCAS bool, touch *time.Duration) {
 		return
 	}
 	end := "END"
-	for key := keys.next(); key != nil; key = keys.next() {
-		found, ok := s.appendValue(key, withCAS, touch)
+	var batch [16][]byte
+	for i := range asked {
+		if i%len(batch) == 0 {
+			for j := range batch {
+				batch[j] = keys.next()
+			}
+			s.keys.Prefetch(batch[:min(len(batch), asked-i)])
+		}
+		found, ok := s.appendValue(batch[i%len(batch)], withCAS, touch)
 		if !ok {
 			end = errNoRoom
 			break

@@ -42,6 +42,7 @@ type session struct {
 
 	parser      resp.Parser
 	inlineSeen  int // bytes of an inline command in which there is no end of line
+	prefetched  int // bytes of input whose keys are on their way
 	stranger    bool
 	resp3       bool
 	name        string
@@ -61,6 +62,10 @@ func (s *session) Step(in []byte) (used, need int) {
 	if err != "" {
 		s.abandon(in, "ERR Protocol error: "+string(err))
 	} else if args.Len() > 0 {
+		if s.prefetched == 0 && used < len(in) && !s.stranger {
+			s.prefetched = s.prefetchPipeline(in, limits)
+		}
+		s.prefetched = max(0, s.prefetched-used)
 		s.dispatch(args)
 	}
 	return used, need

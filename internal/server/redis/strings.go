@@ -8,7 +8,11 @@ import (
 func (s *session) get(args resp.Args) { s.replyValue(args.Next()) }
 
 func (s *session) mget(args resp.Args) {
+	first := args.Len() % lookahead
 	for s.array(args.Len()); args.Len() > 0 && s.want == 0; {
+		if args.Len()%lookahead == first {
+			s.prefetchArgs(args)
+		}
 		s.replyValue(args.Next())
 	}
 }
