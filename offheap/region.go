@@ -29,6 +29,14 @@ type Region struct {
 // Reserve takes size bytes of address space, rounded up to whole pages. A
 // region of 2 MiB or more is aligned for huge pages, but uses none unless asked.
 func Reserve(size int) (*Region, error) {
+	r, err := reserve(size)
+	if debugging && err == nil {
+		origins.add(origin{region: r}, size)
+	}
+	return r, err
+}
+
+func reserve(size int) (*Region, error) {
 	if size <= 0 || size > math.MaxInt-2*sys.HugePageBytes {
 		return nil, fmt.Errorf("offheap: cannot reserve %d bytes: the size is out of range", size)
 	}
@@ -110,6 +118,9 @@ func (r *Region) Free() error {
 	reservedBytes.Add(-int64(len(r.mem)))
 	committedBytes.Add(-int64(r.pages) * int64(sys.PageBytes))
 	r.mem, r.committed, r.pages = nil, nil, 0
+	if debugging {
+		origins.remove(origin{region: r})
+	}
 	return nil
 }
 
@@ -154,7 +165,7 @@ func (r *Region) mark(off, n int, committed bool) {
 		page += run
 	}
 	r.pages += change
-	committedBytes.Add(int64(change) * int64(sys.PageBytes))
+	sys.OffHeapGrowth.Check(committedBytes.Add(int64(change) * int64(sys.PageBytes)))
 	if r.pages == 0 {
 		r.committed, r.hadHuge = nil, false
 	}

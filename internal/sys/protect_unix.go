@@ -1,0 +1,11 @@
+//go:build unix && !race
+
+package sys
+
+import "golang.org/x/sys/unix"
+
+// Forbid makes whole released pages fault when they are touched.
+func Forbid(mem []byte) error { return unix.Mprotect(mem, unix.PROT_NONE) }
+
+// Permit undoes Forbid.
+func Permit(mem []byte) error { return unix.Mprotect(mem, readWrite) }

@@ -1,0 +1,5 @@
+//go:build offheapdebug
+
+package offheap
+
+const debugging = true
