@@ -1,0 +1,95 @@
+// Package bufpool reuses byte buffers on hot paths, and bounds what that costs.
+//
+// A sync.Pool of buffers hands the array of one huge request to every small one
+// after it, and so never lets it go. Here Get returns a buffer of at most
+// 256 KiB, and a smaller one once a few uses have left most of it empty. Larger
+// arrays are kept by size, go only to a buffer that grows into them, and are
+// dropped after a few seconds without use. All that is idle stays within a bound
+// in bytes.
+package bufpool
+
+import (
+	"cmp"
+	"sync/atomic"
+)
+
+// DefaultMaxIdleBytes is the bound of a Pool that sets none.
+const DefaultMaxIdleBytes = 16 << 20
+
+// A Pool holds idle buffers. The zero value works. It is safe for concurrent
+// use, and must not be copied.
+type Pool struct {
+	// MaxIdleBytes bounds the capacity of all idle buffers together. None above a
+	// quarter of it is kept. Zero means DefaultMaxIdleBytes, and less keeps
+	// nothing. Set it before the first use.
+	MaxIdleBytes int
+
+	shelves atomic.Pointer[shelves]
+}
+
+var defaultPool Pool
+
+// Get returns an empty buffer from the process's own Pool.
+func Get() *Buffer { return defaultPool.Get() }
+
+// Put returns a buffer to the process's own Pool.
+func Put(b *Buffer) { defaultPool.Put(b) }
+
+// Get returns an empty buffer.
+func (p *Pool) Get() *Buffer {
+	s := p.layout()
+	if b := s.takeFront(); b != nil {
+		b.idle = false
+		return b
+	}
+	b := s.takeSmall()
+	b.pool = p
+	return b
+}
+
+// Put takes a buffer back. Neither it nor any slice of its bytes may be used
+// again: until Get hands it out anew, its methods and a second Put panic.
+// Put(nil) does nothing.
+func (p *Pool) Put(b *Buffer) {
+	if b == nil {
+		return
+	}
+	b.check()
+	s, size := p.layout(), cap(b.data)
+	if size > smallBytes && max(b.longest, len(b.data)) < size/4 {
+		b.wasteful++
+	} else {
+		b.wasteful = 0
+	}
+	outgrown := b.outgrown
+	b.data, b.outgrown, b.longest, b.idle, b.pool = b.data[:0], nil, 0, true, p
+	if size > s.frontBytes/2 || size == 0 || b.wasteful > patience || !s.putFront(b) {
+		s.shelve(b)
+	}
+	for outgrown != nil {
+		b, outgrown = outgrown, outgrown.outgrown
+		s.shelve(b)
+	}
+}
+
+// IdleBytes returns the capacity of the idle buffers.
+func (p *Pool) IdleBytes() int {
+	s := p.layout()
+	total := int(s.shelvedBytes.Load())
+	for i := range s.fronts {
+		total += int(atomic.LoadUintptr(&s.fronts[i].bytes))
+	}
+	return total
+}
+
+func (p *Pool) layout() *shelves {
+	if s := p.shelves.Load(); s != nil {
+		return s
+	}
+	return p.init()
+}
+
+func (p *Pool) init() *shelves {
+	p.shelves.CompareAndSwap(nil, newShelves(cmp.Or(p.MaxIdleBytes, DefaultMaxIdleBytes)))
+	return p.shelves.Load()
+}
