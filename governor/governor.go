@@ -1,0 +1,232 @@
+package governor
+
+import (
+	"errors"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tare/tare/governor/internal/control"
+	"github.com/tare/tare/governor/internal/implicit"
+	"github.com/tare/tare/internal/sys"
+)
+
+// ErrRunning is returned by Start while another governor runs.
+var ErrRunning = errors.New("governor: one is already running in this process; stop it first")
+
+var (
+	lifecycle sync.Mutex // held through Start and Stop
+	current   atomic.Pointer[Governor]
+)
+
+// A Governor manages the process's GC settings until it is stopped. Its methods
+// are safe for concurrent use.
+type Governor struct {
+	onPressure func(State)
+	stop       chan struct{}
+	cycled     chan struct{} // a GC cycle has ended
+	urgent     chan struct{} // off-heap memory has grown, or a release has ended
+	workers    sync.WaitGroup
+	releasing  atomic.Bool
+
+	mu    sync.Mutex
+	state State
+
+	// The rest belongs to the goroutine that steps.
+	sensors        *sensors
+	control        control.State
+	percent, limit knob
+	shed, granted  int64
+}
+
+// Start starts the process's governor. It replaces one that the package auto
+// started, and fails if any other is running.
+func Start(options Options) (*Governor, error) {
+	config, err := options.config()
+	if err != nil {
+		return nil, err
+	}
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	if running := current.Load(); running != nil {
+		if !implicit.Running.Load() {
+			return nil, ErrRunning
+		}
+		running.halt()
+	}
+	g := &Governor{
+		onPressure: options.OnPressure,
+		stop:       make(chan struct{}),
+		cycled:     make(chan struct{}, 1),
+		urgent:     make(chan struct{}, 1),
+		sensors:    openSensors(config.KeepFree > 0),
+		control:    control.New(config),
+	}
+	g.sensors.read()
+	g.percent, g.limit = newPercentKnob(g.sensors.count(gcPercent)), newLimitKnob(g.sensors.count(memoryLimit))
+	// The settings hold from the moment that Start returns. The user's own code
+	// is called only from the goroutine, as the caller may hold its locks.
+	first := g.decide()
+	current.Store(g)
+	g.watchCycles()
+	g.workers.Go(func() { g.run(first) })
+	return g, nil
+}
+
+// Current returns the running governor, such as the one that the package auto
+// started, or nil.
+func Current() *Governor { return current.Load() }
+
+// State returns what the governor last saw and decided.
+func (g *Governor) State() State {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.state
+}
+
+// Stop restores the earlier GOGC and GOMEMLIMIT, and lets subscribers regrow in
+// full. Stopping a governor that no longer runs does nothing.
+func (g *Governor) Stop() {
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	if g != nil && current.Load() == g {
+		g.halt()
+		subscribers.roster().regrow(control.Unlimited)
+	}
+}
+
+func (g *Governor) halt() {
+	close(g.stop)
+	g.workers.Wait()
+	sys.OffHeapGrowth.Set(0, &g.urgent)
+	g.sample()
+	g.percent.turn(g.percent.own)
+	g.limit.turn(g.limit.own)
+	g.sensors.close()
+	implicit.Running.Store(false)
+	current.Store(nil)
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.state.Pressure, g.state.Reason = PressureNone, "stopped"
+	g.state.GCPercent, g.state.MemoryLimitBytes = int(g.percent.present), g.limit.present
+}
+
+func (g *Governor) run(d control.Decision) {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for reported := control.None; ; d = g.decide() {
+		g.act(d)
+		if d.Pressure != reported && g.onPressure != nil {
+			g.onPressure(g.State())
+		}
+		reported = d.Pressure
+		if !g.sleep(timer, d.Wait) {
+			return
+		}
+	}
+}
+
+// sleep waits for the next step, and returns false once the governor is stopped.
+func (g *Governor) sleep(timer *time.Timer, wait time.Duration) bool {
+	began := time.Now()
+	timer.Reset(wait)
+	for cycled := g.cycled; ; cycled = nil {
+		select {
+		case <-g.stop:
+			return false
+		case <-timer.C:
+			return true
+		case <-g.urgent:
+			return true
+		case <-cycled:
+			// A small heap may be collected thousands of times a second.
+			early := min(wait, control.MinWait) - time.Since(began)
+			if early <= 0 {
+				return true
+			}
+			timer.Reset(early)
+		}
+	}
+}
+
+func (g *Governor) sample() control.Sample {
+	// Read first: a release that ends now must not seem to have had no effect.
+	releasing := g.releasing.Load()
+	now := g.sensors.read()
+	g.percent.observe(g.sensors.count(gcPercent))
+	g.limit.observe(g.sensors.count(memoryLimit))
+	roster := subscribers.roster()
+	now.OwnPercent, now.Pinned, now.OwnLimit = int(g.percent.own), g.percent.chosen, g.limit.own
+	now.Subscribers, now.Shrunk, now.Shed, now.Granted = len(roster) > 0, roster.shrunk(), g.shed, g.granted
+	now.Releasing = releasing
+	return now
+}
+
+// decide takes one step, applies its settings and publishes the state.
+func (g *Governor) decide() control.Decision {
+	now := g.sample()
+	var d control.Decision
+	g.control, d = g.control.Step(now)
+	g.percent.turn(int64(d.Percent))
+	g.limit.turn(d.Limit)
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.state = State{
+		Pressure: Pressure(d.Pressure), Reason: d.Reason,
+		RSSBytes: now.RSS, CgroupLimitBytes: g.sensors.memory.LimitBytes,
+		LiveHeapBytes: now.Live, NonGoBytes: max(0, now.RSS-now.Mapped), HeadroomBytes: d.Headroom,
+		GCPercent: int(g.percent.present), MemoryLimitBytes: g.limit.present, CycleCost: d.CycleCost,
+		Releases: g.state.Releases, ShedBytes: g.state.ShedBytes + now.Shed,
+	}
+	if d.Budget != control.Unlimited {
+		g.state.BudgetBytes = d.Budget
+	}
+	if d.Release {
+		g.state.Releases++
+	}
+	return d
+}
+
+func (g *Governor) act(d control.Decision) {
+	var mark int64
+	if d.Leeway != control.Unlimited {
+		mark = g.sensors.offHeap.CommittedBytes + d.Leeway
+	}
+	sys.OffHeapGrowth.Set(mark, &g.urgent)
+
+	roster := subscribers.roster()
+	g.shed, g.granted = roster.shed(d.Shed), roster.regrow(d.Regrow)
+	if d.Release {
+		// On a large heap this takes seconds, through which steps must go on.
+		g.releasing.Store(true)
+		g.workers.Go(func() {
+			debug.FreeOSMemory()
+			g.releasing.Store(false)
+			signal(g.urgent)
+		})
+	}
+}
+
+// watchCycles leaves an object for the next cycle to find dead.
+func (g *Governor) watchCycles() {
+	// An object with a pointer is never packed into a block with live ones.
+	runtime.AddCleanup(new(*byte), func(g *Governor) {
+		select {
+		case <-g.stop:
+		default:
+			g.watchCycles()
+			signal(g.cycled)
+		}
+	}, g)
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
