@@ -17,6 +17,7 @@ const (
 	totalBytes metric = iota
 	releasedBytes
 	freeBytes
+	holeBytes
 	objectBytes
 	spanBytes
 	liveBytes
@@ -39,6 +40,7 @@ var metricNames = [metricCount]string{
 	totalBytes:      "/memory/classes/total:bytes",
 	releasedBytes:   "/memory/classes/heap/released:bytes",
 	freeBytes:       "/memory/classes/heap/free:bytes",
+	holeBytes:       "/memory/classes/heap/unused:bytes",
 	objectBytes:     "/memory/classes/heap/objects:bytes",
 	spanBytes:       "/memory/classes/metadata/mspan/inuse:bytes",
 	liveBytes:       "/gc/heap/live:bytes",
@@ -118,6 +120,7 @@ func (s *sensors) read() control.Sample {
 		Now:       time.Since(s.start),
 		Mapped:    s.count(totalBytes) - s.count(releasedBytes),
 		Free:      s.count(freeBytes),
+		Holes:     s.count(holeBytes),
 		Objects:   s.count(objectBytes),
 		Live:      s.count(liveBytes),
 		Roots:     s.count(stackScanBytes) + s.count(globalScanBytes),

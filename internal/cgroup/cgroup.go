@@ -113,6 +113,10 @@ func (g *Group) Read() (Memory, error) {
 	return tightest, nil
 }
 
+// Own returns the folder of the process's own group, and the version. It is for
+// use after an Open or a Read that succeeded.
+func (g *Group) Own() (dir string, version int) { return g.levels[0].dir, g.version }
+
 // Close closes the group's files.
 func (g *Group) Close() {
 	g.membership.Close()

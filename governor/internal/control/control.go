@@ -15,10 +15,10 @@
 //  4. decides whether to collect and release now (release.go);
 //  5. says when to look again.
 //
-// The headroom is set through GOGC, which scales with the heap between steps.
-// The runtime's memory limit is only a backstop against sudden growth, and is
-// kept clear of the live heap, where it would make the collector run without
-// pause. Only a cgroup's limit can push it there.
+// GOGC sets the headroom that CPU allows, and the runtime's memory limit holds
+// the budget; both act between steps. The limit is kept clear of the live heap,
+// where it would make the collector run without pause. Only a cgroup's limit can
+// push it there.
 package control
 
 import (
@@ -52,6 +52,7 @@ type Sample struct {
 	RSS     int64 // without the pages of mapped data files
 	Mapped  int64 // what the Go runtime holds, as its memory limit counts it
 	Free    int64 // the part of Mapped that is unused pages
+	Holes   int64 // the part that is unused slots between objects
 	Objects int64 // heap objects, live or not
 	Live    int64 // heap objects that the last cycle marked
 	Roots   int64 // stacks and globals, which GOGC counts as live
@@ -165,7 +166,7 @@ const pressureHold = 2 * time.Second
 func (s *State) pressure(now Sample, p plan) Pressure {
 	level := None
 	switch {
-	case p.headroom > p.room() && now.RSS > p.budget && (!now.Subscribers || s.balance.dry):
+	case p.passing && now.RSS > p.budget && (!now.Subscribers || s.balance.dry):
 		level = Over
 	case p.room() < p.wanted || now.Shrunk:
 		level = Tight

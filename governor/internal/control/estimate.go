@@ -9,11 +9,17 @@ const (
 	sweepPerSpan  = 100e-9
 )
 
-// An estimate is what a cycle costs and how fast garbage is made.
+// An estimate is what no single reading can tell.
 type estimate struct {
 	cycleCost  float64 // CPU seconds
 	rate       float64 // bytes a second, remembered across lulls
 	recentRate float64 // bytes a second, in the last moments
+	// holes is the part of Sample.Holes that new objects do not fill. The rest
+	// comes and goes with each cycle, and is headroom.
+	holes float64
+	// untouched is heap that was just allocated and is not yet resident. Most
+	// soon will be; what is not, such as a sparse table, is forgotten.
+	untouched float64
 
 	costs     [5]float64 // of the latest cycles
 	count     int
@@ -34,10 +40,13 @@ func (e *estimate) update(last, now Sample) {
 		const bytesPerSecond = 200 * mib
 		e.cycleCost = cycleOverhead + float64(now.Scan)/bytesPerSecond
 	}
+	e.holes = min(float64(now.Holes), follow(e.holes, float64(now.Holes), dt, 3, 3))
+	fresh := min(max(0, now.Mapped-last.Mapped), foreign(last)-foreign(now))
+	e.untouched = max(0, e.untouched*keep+float64(fresh))
 	if dt > 0 {
 		rate := float64(now.Allocated-last.Allocated) / dt
 		// The dearer a cycle, the longer a lull must last to be worth one.
-		e.rate = follow(e.rate, rate, dt, 0.25, max(2, 100*e.cycleCost))
+		e.rate = follow(e.rate, rate, dt, 1, max(1, 100*e.cycleCost))
 		e.recentRate = follow(e.recentRate, rate, dt, 0.02, 0.25)
 	}
 }

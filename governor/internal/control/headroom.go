@@ -1,8 +1,8 @@
 package control
 
 const (
-	// The runtime may start a cycle when this share of the headroom is used.
-	earliestTrigger = 0.7
+	// The share of the CPU budget to aim at, so that errors stay under it.
+	cpuAim = 0.8
 	// At GOGC=100 the runtime lets any heap grow to this.
 	heapMinimum = 4 * mib
 	// The runtime gives a heap this much in any case, so as to finish sweeping.
@@ -11,13 +11,15 @@ const (
 
 // A plan is the division of the budget at one step.
 type plan struct {
-	need     int64
-	budget   int64 // the RSS to stay within, or Unlimited
-	fatal    int64 // the RSS past which a cgroup's limit is too near, or Unlimited
-	wanted   int64 // the headroom that there would be without a budget
-	least    int64 // less headroom than this is thrashing
-	headroom int64
-	reason   string
+	need      int64
+	untouched int64 // the part of need that is not resident yet
+	budget    int64 // the RSS to stay within, or Unlimited
+	fatal     int64 // the RSS past which a cgroup's limit is too near, or Unlimited
+	wanted    int64 // the headroom that there would be without a budget
+	least     int64 // less headroom than this is thrashing
+	headroom  int64
+	passing   bool // the headroom does not fit the budget
+	reason    string
 }
 
 // worthSaving is the least memory that is worth any CPU.
@@ -31,19 +33,17 @@ func (p plan) band() int64 { return max(256<<10, p.budget/50) }
 // newPlan chooses the headroom. Subscribers have dropped owed bytes that the
 // last cycle still found live.
 func newPlan(config Config, now Sample, e estimate, owed int64) plan {
-	garbage := max(0, now.Objects-now.Live)
-	p := plan{need: max(0, now.RSS-now.Free-garbage-owed)}
+	reusable := loose(now) + now.Holes - int64(e.holes)
+	p := plan{need: max(0, now.RSS+int64(e.untouched)-reusable-owed), untouched: int64(e.untouched)}
 	p.budget, p.fatal = budgets(config, now)
 
 	base := now.Live + now.Roots
 	own := int64(Unlimited / 4)
 	if now.OwnPercent >= 0 {
-		own = int64(min(float64(own), float64(max(base, heapMinimum))*float64(now.OwnPercent)/100))
-		if now.OwnPercent == 100 {
-			own = max(base, heapMinimum-now.Live)
-		}
+		share := float64(now.OwnPercent) / 100
+		own = int64(min(float64(own), max(share*float64(base), share*heapMinimum-float64(now.Live))))
 	}
-	affordable := int64(min(Unlimited/4, e.cycleCost*e.rate/(earliestTrigger*config.CPUBudget)))
+	affordable := int64(min(Unlimited/4, e.cycleCost*e.rate/(cpuAim*config.CPUBudget)))
 	floor := 2 * worthSaving(p.need)
 	switch {
 	case now.Pinned:
@@ -70,11 +70,13 @@ func newPlan(config Config, now Sample, e estimate, owed int64) plan {
 		return p
 	}
 
-	// Of the 25% by which a budget may be passed, the rest is left for the
-	// runtime's own overshoot. Where even that cannot hold the live data,
-	// squeezing gains nothing, and the headroom returns as the excess grows.
-	spare := p.budget + p.budget/6 - p.need
-	p.headroom = min(p.least, max(spare, base/20, minHeadroom, p.need-p.budget-p.budget/4))
+	// The runtime's limit takes holes for lost, and collects before they can be
+	// filled, which leaves more of them. So from here on GOGC sets the headroom.
+	spare := p.spare(now, e)
+	// Where even the ceiling cannot hold the live data, squeezing gains nothing,
+	// and the headroom returns as the excess grows.
+	p.headroom = min(p.least, max(spare, base/25, minHeadroom, p.need-now.Holes-p.ceiling()))
+	p.passing = true
 	p.reason = "the live data leaves too little of the budget, which is passed so as not to thrash"
 	if p.fatal-p.need < p.headroom {
 		p.headroom = max(p.fatal-p.need, 0)
@@ -83,12 +85,25 @@ func newPlan(config Config, now Sample, e estimate, owed int64) plan {
 	return p
 }
 
+// ceiling is the RSS to aim at once the budget cannot be kept. It leaves a little
+// of the 25% for error.
+func (p plan) ceiling() int64 { return p.budget + p.budget/100*21 }
+
+// spare is the headroom that brings RSS to the ceiling. It hopes that holes will
+// be filled, and lets RSS correct that hope. It comes up from below, because
+// the pages of one overshoot are soon shared with live objects, and stay.
+func (p plan) spare(now Sample, e estimate) int64 {
+	notYetResident := max(0, -foreign(now)-p.untouched)
+	hoped := p.ceiling() - p.need - notYetResident + min(int64(e.holes), p.least)
+	return hoped - 3*max(0, now.RSS-now.Free-p.ceiling()) - max(0, p.ceiling()-now.RSS)/3
+}
+
 // budgets turns the options and the cgroup into bounds on this process's RSS.
 // Neighbours and the kernel's own charges count, through AvailableBytes.
 func budgets(config Config, now Sample) (budget, fatal int64) {
 	budget, fatal = Unlimited, Unlimited
 	if config.MaxRSS > 0 {
-		budget = config.MaxRSS
+		budget = min(config.MaxRSS, Unlimited/8) // leaves room for sums
 	}
 	reachable := now.RSS + now.AvailableBytes
 	if now.Confined {
@@ -109,10 +124,13 @@ func (p plan) percent(now Sample, last int) int {
 	if now.Pinned {
 		return now.OwnPercent
 	}
-	share := min(float64(p.headroom)/float64(now.Live+now.Roots+1), float64(now.Live+p.headroom)/heapMinimum)
+	headroom := p.wanted
+	if p.passing {
+		headroom = p.headroom
+	}
+	share := min(float64(headroom)/float64(now.Live+now.Roots+1), float64(now.Live+headroom)/heapMinimum)
 	percent := int(max(1, min(100*share+0.5, float64(now.OwnPercent))))
-	// Each change stops the world, so small ones are skipped. The backstop
-	// makes up for a value that stays a little high.
+	// Each change stops the world, so small ones are skipped.
 	if percent < now.OwnPercent && last > 0 && last <= now.OwnPercent && abs(percent-last) <= last/8 {
 		return last
 	}
@@ -124,18 +142,25 @@ func (p plan) limit(now Sample, last int64) int64 {
 	if p.budget == Unlimited {
 		return now.OwnLimit
 	}
-	// The runtime aims this far below its limit.
-	slack := max(mib, (now.Live+p.headroom)/32)
-	rss := max(p.budget, p.need+min(p.headroom, p.least)+slack)
+	rss := max(p.budget, p.need+min(p.headroom, p.least)+runtimeSlack(now))
+	if p.passing && !now.Pinned {
+		rss += min(now.Holes, p.least)
+	}
 	if p.fatal != Unlimited {
 		rss = min(rss, p.fatal+mib)
 	}
-	limit := max(1, min(now.OwnLimit, rss-min(rss, foreign(now))))
-	if limit < 1<<62 && limit < now.OwnLimit && last <= now.OwnLimit && abs(limit-last) < limit/256 {
+	limit := max(1, min(now.OwnLimit, rss-foreign(now)-p.untouched))
+	if limit < now.OwnLimit && last <= now.OwnLimit && abs(limit-last) < limit/256 {
 		return last
 	}
 	return limit
 }
+
+// runtimeSlack is how far below its limit the runtime aims.
+func runtimeSlack(s Sample) int64 { return max(mib, s.Live/30) }
+
+// loose is the free pages and the garbage, as far as the last cycle knows.
+func loose(s Sample) int64 { return s.Free + max(0, s.Objects-s.Live) }
 
 // foreign is the resident memory that is not the Go runtime's. It is negative
 // when the runtime has mapped much that was never touched.

@@ -48,8 +48,7 @@ func (s *spike) step(config Config, last, now Sample, p plan, cycleCost float64,
 	idle := float64(allocated) <= (now.Now-last.Now).Seconds()*(32<<10)
 	s.observe(last, now, worth, idle)
 
-	loose := now.Free + max(0, now.Objects-now.Live)
-	if now.Free < worth || loose < p.headroom+p.headroom/2+worth {
+	if now.Free < worth || loose(now) < p.headroom+p.headroom/2+worth {
 		s.surplusAt = now.Now
 	}
 	if now.Releasing {
@@ -64,8 +63,9 @@ func (s *spike) step(config Config, last, now Sample, p plan, cycleCost float64,
 	switch {
 	case shed:
 		why = "collecting what subscribers shed"
-	case now.RSS > p.budget && loose > p.headroom+p.band() &&
-		sinceRelease >= seconds(4*cost) && (now.RSS > p.fatal || sinceRelease >= dryRetry):
+	case now.RSS > p.budget && loose(now) > p.headroom+p.band() && sinceRelease >= seconds(4*cost) &&
+		(now.RSS > p.fatal || sinceCycle >= max(watchfulWait, seconds(4*cycleCost))):
+		// A program that allocates is held to the limit by the runtime itself.
 		why = "returning memory, as the budget is passed"
 	case allowed && now.Now-s.surplusAt >= firstProbe:
 		why = "returning free pages that the heap no longer uses"

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/tare/tare/internal/cgroup/cgrouptest"
+	"github.com/tare/tare/internal/sys"
+)
+
+// A variant is a build of the subject, named by its tag.
+type variant string
+
+const (
+	defaults     variant = "defaults"
+	automemlimit variant = "automemlimit"
+	timer        variant = "timer"
+	governor     variant = "governor"
+)
+
+var variants = []variant{defaults, automemlimit, timer, governor}
+
+var binaries string // the folder that they are built in
+
+func (v variant) path() string { return filepath.Join(binaries, string(v)) }
+
+func (v variant) build() {
+	cmd := exec.Command("go", "build", "-tags", string(v), "-o", v.path(), "github.com/tare/tare/bench/governor/subject")
+	cmd.Stderr = os.Stderr
+	check(cmd.Run())
+}
+
+// A process is a running subject, in a cgroup of its own unless it is given one.
+type process struct {
+	cmd   *exec.Cmd
+	stdin io.Closer
+
+	mu     sync.Mutex
+	change *sync.Cond
+	values map[string]float64
+	ended  bool
+}
+
+func (v variant) start(group *cgrouptest.Group, env []string, workload string, numbers ...float64) *process {
+	args := []string{workload}
+	for _, n := range numbers {
+		args = append(args, fmt.Sprint(n))
+	}
+	p := &process{cmd: group.Command(context.Background(), v.path(), args...), values: map[string]float64{}}
+	p.change = sync.NewCond(&p.mu)
+	p.cmd.Env = env
+	if os.Getenv("TRACE") != "" {
+		p.cmd.Env, p.cmd.Stderr = append(env, "TRACE=1"), os.Stderr
+	}
+	p.stdin = must(p.cmd.StdinPipe())
+	lines := bufio.NewScanner(must(p.cmd.StdoutPipe()))
+	check(p.cmd.Start())
+	go func() {
+		for more := true; more; {
+			more = lines.Scan()
+			name, number, _ := strings.Cut(lines.Text(), " ")
+			p.mu.Lock()
+			p.values[name], _ = strconv.ParseFloat(number, 64)
+			p.ended = !more
+			p.change.Broadcast()
+			p.mu.Unlock()
+		}
+	}()
+	return p
+}
+
+// await returns the latest value of that name, or 0 if the process ends without one.
+func (p *process) await(name string) float64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.values[name] == 0 && !p.ended {
+		p.change.Wait()
+	}
+	return p.values[name]
+}
+
+// stop ends the process, and reports whether it had survived until then.
+func (p *process) stop() bool {
+	_ = p.stdin.Close()
+	return p.cmd.Wait() == nil
+}
+
+func (p *process) rssMiB() float64 {
+	kib, _ := sys.Field(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))), "VmRSS:")
+	return float64(kib) / 1024
+}
+
+// cpuSeconds is exact, unlike the ticks of /proc/PID/stat.
+func (p *process) cpuSeconds() (total float64) {
+	for _, name := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.cmd.Process.Pid))) {
+		nanoseconds, _, _ := sys.Number(must(os.ReadFile(name)))
+		total += float64(nanoseconds) / 1e9
+	}
+	return total
+}
+
+// confined calls run with a new cgroup of that many MiB, or without a limit for 0.
+func confined(limitMiB float64, run func(*cgrouptest.Group)) {
+	group := must(cgrouptest.New(int64(limitMiB * mib)))
+	defer func() { check(group.Remove()) }()
+	run(group)
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err) // and not Fatal, so that the cgroups are removed
+	}
+}

@@ -1,0 +1,205 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"runtime/metrics"
+	"time"
+
+	"github.com/tare/tare/cache"
+	"github.com/tare/tare/internal/garbage"
+	"github.com/tare/tare/internal/sys"
+	"github.com/tare/tare/offheap"
+)
+
+func resident(size int) []byte {
+	mem := make([]byte, size)
+	for i := 0; i < size; i += 4096 {
+		mem[i] = 1
+	}
+	return mem
+}
+
+// climb builds up that many MiB of heap at that many MiB a second.
+func climb(total, rate float64) (blocks [][]byte) {
+	const size = 64 << 10
+	start := time.Now()
+	for held := 0.0; held < total; held += float64(size) / mib {
+		time.Sleep(seconds(held/rate) - time.Since(start))
+		blocks = append(blocks, resident(size))
+	}
+	return blocks
+}
+
+// spike (seconds) holds 15 MiB for that long, and is otherwise idle.
+func spike() {
+	time.Sleep(2300 * time.Millisecond)
+	report("begins", 1)
+	time.Sleep(100 * time.Millisecond)
+	blocks := climb(15, 1e6)
+	time.Sleep(seconds(arg(0)))
+	runtime.KeepAlive(blocks)
+}
+
+// flat (entry bytes, seconds) serves requests beside a pointer-free cache of 1 GiB.
+func flat() {
+	entries := make([][]byte, 1<<30/int(arg(0)))
+	for i := range entries {
+		entries[i] = resident(int(arg(0)))
+	}
+	server := garbage.NewServer(garbage.Requests)
+	measure(arg(1), func(ctx context.Context) int { return server.Run(ctx, garbage.RequestsPerSecond) })
+	report("live", liveMiB())
+	runtime.KeepAlive(server)
+	runtime.KeepAlive(entries)
+}
+
+type node struct {
+	left, right *node
+	value       *[48]byte
+	key         int
+}
+
+func newTree(depth int) *node {
+	if depth == 0 {
+		return nil
+	}
+	return &node{newTree(depth - 1), newTree(depth - 1), &[48]byte{byte(depth)}, depth}
+}
+
+func (n *node) sum() int {
+	if n == nil {
+		return 0
+	}
+	return n.key + int(n.value[0]) + n.left.sum() + n.right.sum()
+}
+
+var checksum int
+
+const depth, treeBytes = 7, 127 * 80
+
+func newForest() []*node {
+	trees := make([]*node, 1<<15)
+	for i := range trees {
+		trees[i] = newTree(depth)
+	}
+	return trees
+}
+
+// requests (seconds) serves requests beside 8 million small objects.
+func requests() {
+	trees, server := newForest(), garbage.NewServer(garbage.Requests)
+	for range garbage.Requests {
+		server.Request()
+	}
+	report("live", liveMiB())
+	measure(arg(0), func(ctx context.Context) int { return server.Run(ctx, garbage.RequestsPerSecond) })
+	runtime.KeepAlive(trees)
+}
+
+// rich (MiB a second or 0 for flat out, seconds, reads) keeps 8 million small
+// objects in trees. It replaces trees at random, and reads that many for each.
+func rich() {
+	trees := newForest()
+	report("live", liveMiB())
+	random, reads := rand.New(rand.NewPCG(1, 1)), int(arg(2))
+	measure(arg(1), func(ctx context.Context) (replaced int) {
+		for rate, start := arg(0)*mib, time.Now(); ctx.Err() == nil; replaced += 100 {
+			if rate > 0 {
+				time.Sleep(seconds(float64(replaced)*treeBytes/rate) - time.Since(start))
+			}
+			for range 100 {
+				trees[random.IntN(len(trees))] = newTree(depth)
+				for range reads {
+					checksum += trees[random.IntN(len(trees))].sum()
+				}
+			}
+		}
+		return replaced
+	})
+}
+
+// measure reports the work done and the CPU used in that many seconds, and the
+// process's peak RSS so far.
+func measure(duration float64, work func(context.Context) int) {
+	ctx, cancel := context.WithTimeout(context.Background(), seconds(duration))
+	defer cancel()
+	start, cpu := time.Now(), sys.CPUTime()
+	done := work(ctx)
+	report("rate", float64(done)/time.Since(start).Seconds())
+	report("cores", float64(sys.CPUTime()-cpu)/float64(time.Since(start)))
+	rss, err := sys.ReadRSS()
+	check(err)
+	report("peak", float64(rss.PeakBytes)/mib)
+}
+
+func liveMiB() float64 {
+	runtime.GC()
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return float64(sample[0].Value.Uint64()) / mib
+}
+
+// busyCache returns once it has written a cache of that many MiB full, and goes
+// on writing 100 MiB a second to it. It reports the cache's size as it goes.
+func busyCache(capMiB float64) {
+	c, err := cache.New(cache.Options{MaxBytes: int64(capMiB * mib)})
+	check(err)
+	subscribe(c)
+	key, value, n := make([]byte, 8), make([]byte, 4000), uint64(0)
+	write := func(mebibytes float64) {
+		for range int(mebibytes * mib / 4000) {
+			n++
+			binary.LittleEndian.PutUint64(key, n)
+			check(c.Set(key, value, 0))
+		}
+	}
+	write(capMiB)
+	go func() {
+		for tick := time.Tick(10 * time.Millisecond); ; <-tick {
+			write(1)
+			report("cache", float64(offheap.ReadStats().CommittedBytes)/mib)
+		}
+	}()
+}
+
+// grow (cache MiB, heap MiB, MiB a second) grows the heap beside a full cache,
+// holds it for a second and drops it.
+func grow() {
+	busyCache(arg(0))
+	time.Sleep(time.Second)
+	blocks := climb(arg(1), arg(2))
+	time.Sleep(time.Second)
+	runtime.KeepAlive(blocks)
+}
+
+// serve (cache MiB) serves 100 requests a second, keeping 16, beside a full cache.
+func serve() {
+	busyCache(arg(0))
+	go garbage.NewServer(16).Run(context.Background(), 100)
+	time.Sleep(time.Second)
+}
+
+var kept [][]byte
+
+// neighbour (MiB, MiB a second) grows and stays.
+func neighbour() { kept = climb(arg(0), arg(1)) }
+
+// file (cache MiB, file MiB) fills the page cache beside a full cache.
+func file() {
+	busyCache(arg(0))
+	f, err := os.CreateTemp(".", "page-cache")
+	check(err)
+	check(os.Remove(f.Name()))
+	block := resident(mib)
+	for range int(arg(1)) {
+		_, err := f.Write(block)
+		check(err)
+		check(f.Sync())
+	}
+	time.Sleep(time.Second)
+	check(f.Close())
+}
