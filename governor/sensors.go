@@ -61,8 +61,8 @@ var metricNames = [metricCount]string{
 // spanRecordBytes is about the size of the runtime's record of one span.
 const spanRecordBytes = 160
 
-// unconfinedRecheck is how often a cgroup without a limit is asked again.
-const unconfinedRecheck = 2 * time.Second
+// limitRecheck is how often the limits of the cgroup and its ancestors are read.
+const limitRecheck = 2 * time.Second
 
 // sensors reads the runtime and the kernel, without allocating. Whatever cannot
 // be read is done without.
@@ -84,7 +84,7 @@ type sensors struct {
 }
 
 func openSensors(machine bool) *sensors {
-	s := &sensors{start: time.Now(), groupAt: -unconfinedRecheck}
+	s := &sensors{start: time.Now(), groupAt: -limitRecheck}
 	for i, name := range metricNames {
 		s.metrics[i].Name = name
 	}
@@ -126,6 +126,7 @@ func (s *sensors) read() control.Sample {
 		Roots:     s.count(stackScanBytes) + s.count(globalScanBytes),
 		Scan:      s.count(scanBytes),
 		Spans:     s.count(spanBytes) / spanRecordBytes,
+		OffHeap:   s.offHeap.CommittedBytes,
 		Auto:      s.offHeap.AutoBytes,
 		Allocated: s.count(allocatedBytes),
 		Cycles:    s.count(cycles),
@@ -167,12 +168,18 @@ func (s *sensors) readRSS(now *control.Sample) {
 }
 
 func (s *sensors) readRoom(now *control.Sample) {
-	if s.group != nil && (s.memory.LimitBytes > 0 || now.Now-s.groupAt >= unconfinedRecheck) {
-		// A failed reading keeps the last: a limit is not to be forgotten.
-		if memory, err := s.group.Read(); err == nil {
-			s.memory = memory
-		}
+	var err error
+	memory := s.memory
+	switch {
+	case s.group == nil:
+	case now.Now-s.groupAt >= limitRecheck:
+		memory, err = s.group.Read()
 		s.groupAt = now.Now
+	case memory.LimitBytes > 0:
+		memory, err = s.group.ReadCharge()
+	}
+	if err == nil { // a limit is not forgotten for one failed reading
+		s.memory = memory
 	}
 	if s.memory.LimitBytes > 0 {
 		now.Confined, now.TotalBytes, now.AvailableBytes = true, s.memory.LimitBytes, s.memory.AvailableBytes

@@ -37,7 +37,7 @@ func (p Pressure) String() string {
 // MarshalText makes a Pressure a word in JSON and in logs.
 func (p Pressure) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
-// State is what the governor last saw and decided, at most half a second ago.
+// State is what the governor last saw and decided, at most a second ago.
 type State struct {
 	Pressure Pressure
 	// Reason explains the last decision to a person. Its wording may change.

@@ -75,6 +75,14 @@ func allocUncached(size int, zero, ownPages bool) (Buffer, error) {
 }
 
 func newSoleSlab(size int) (*slab, error) {
+	// A reservation is granted whatever its size. An allocation of more than the
+	// machine has should fail now, as malloc's does, and not when it is written.
+	const suspect = 64 << 20
+	if size >= suspect {
+		if err := sys.CheckAffordable(size); err != nil {
+			return nil, fmt.Errorf("offheap: cannot allocate %d bytes: %w", size, err)
+		}
+	}
 	s, err := newSlab(soleClass, size, 1)
 	if err != nil {
 		return nil, err

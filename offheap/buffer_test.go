@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"runtime"
 	"strings"
@@ -132,8 +133,11 @@ func TestAllocZeroesWhatWasUsed(t *testing.T) {
 func TestBadSizesAreErrors(t *testing.T) {
 	leavesNothing(t)
 	sizes := []int{-1, math.MinInt, math.MaxInt}
-	if bits.UintSize == 64 && !sys.Race {
-		sizes = append(sizes, math.MaxInt/2) // passes the checks, and is refused by the system
+	if bits.UintSize == 64 && runtime.GOOS == "linux" {
+		sizes = append(sizes, math.MaxInt/16) // passes the checks, and is refused by the system
+		if policy, _ := os.ReadFile("/proc/sys/vm/overcommit_memory"); string(policy) != "1\n" {
+			sizes = append(sizes, math.MaxInt>>20) // 8 TiB: there are addresses for it, but no memory
+		}
 	}
 	for _, size := range sizes {
 		_, err := Alloc(size)
@@ -310,7 +314,8 @@ func TestCheckLeaks(t *testing.T) {
 	}
 	want := []string{"2000 bytes in 2 buffers", "offheapdebug"}
 	if debugging {
-		defer must(Reserve(1 << 16)).Free()
+		region := must(Reserve(1 << 16))
+		defer func() { _ = region.Free() }()
 		defer must(AllocShared(0)).Release()
 		want = []string{"2000 bytes in 2 allocations", "leakABuffer", "buffer_test.go:", "65536 bytes in 1", "1 unreleased references"}
 	}

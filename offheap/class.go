@@ -5,13 +5,12 @@ import "math/bits"
 // A class is a size of slot. Sizes go up by 16 bytes to 128, and then in eight
 // steps to each doubling, so that rounding wastes at most a ninth. A multiple of
 // the page size is always rounded to another.
+//
+// Slots of class 0 have no bytes. They stand for empty buffers, and for references
+// to shared ones.
 type class uint8
 
 const (
-	// Slots of ticketClass have no bytes. They stand for empty buffers and for
-	// references to shared ones.
-	ticketClass class = 0
-
 	maxCachedBytes = 32 << 10
 	cachedClasses  = 9 + 8*8
 

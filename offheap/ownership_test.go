@@ -65,12 +65,12 @@ func TestAutoCopies(t *testing.T) {
 			t.Errorf("WriteAt past the end: %d, %v", n, err)
 		}
 		got := make([]byte, 5)
-		if n, err := a.ReadAt(got, end-4); string(got[:n]) != "\x00abc" || err != io.EOF {
+		if n, err := a.ReadAt(got, end-4); string(got[:n]) != "\x00abc" || !errors.Is(err, io.EOF) {
 			t.Errorf("ReadAt: %q, %v", got[:n], err)
 		}
 		_, readErr := a.ReadAt(got, -1)
 		_, writeErr := a.WriteAt(got, -1)
-		if n, err := a.ReadAt(got, 1<<40); n != 0 || err != io.EOF || readErr == nil || writeErr == nil {
+		if n, err := a.ReadAt(got, 1<<40); n != 0 || !errors.Is(err, io.EOF) || readErr == nil || writeErr == nil {
 			t.Errorf("bad offsets: %d, %v, %v, %v", n, err, readErr, writeErr)
 		}
 		if a.Len() != size || CheckLeaks() != nil {

@@ -167,18 +167,19 @@ func survive() {
 	const limit, tries = 512, 3
 	fmt.Println("\nIn 512 MiB, a heap grows to 70% of the limit beside a busy cache of 70%")
 	for _, v := range variants {
-		for _, percent := range []float64{10, 25, 50, 100, 200, 400} {
-			survived := 0
+		for _, percent := range []float64{10, 50, 100, 200, 400} {
+			survived, reached := 0, 0.0
 			for range tries {
 				confined(limit, func(group *cgrouptest.Group) {
 					p := v.start(group, nil, "grow", 0.7*limit, 0.7*limit, limit*percent/100)
 					p.await("done")
+					reached = max(reached, p.await("grew"))
 					if p.stop() {
 						survived++
 					}
 				})
 			}
-			fmt.Printf("%-13s %3.0f%% of the limit a second: survived %d of %d\n", v, percent, survived, tries)
+			fmt.Printf("%-13s %3.0f%% of the limit a second: survived %d of %d, growing at up to %.0f%%\n", v, percent, survived, tries, 100*reached/limit)
 			if survived < tries {
 				break
 			}

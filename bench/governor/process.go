@@ -57,9 +57,10 @@ func (v variant) start(group *cgrouptest.Group, env []string, workload string, n
 	}
 	p := &process{cmd: group.Command(context.Background(), v.path(), args...), values: map[string]float64{}}
 	p.change = sync.NewCond(&p.mu)
-	p.cmd.Env = env
+	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...) // and no GOGC of the caller's
 	if os.Getenv("TRACE") != "" {
-		p.cmd.Env, p.cmd.Stderr = append(env, "TRACE=1"), os.Stderr
+		p.cmd.Env = append(p.cmd.Env, "TRACE=1")
+		p.cmd.Stderr = os.Stderr
 	}
 	p.stdin = must(p.cmd.StdinPipe())
 	lines := bufio.NewScanner(must(p.cmd.StdoutPipe()))

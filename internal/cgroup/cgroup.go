@@ -40,7 +40,8 @@ type Memory struct {
 	// kernel drops before it kills. Files in tmpfs are not part of it.
 	ReclaimableBytes int64
 	// AvailableBytes is how much more can be used before some limit is reached,
-	// if the page cache gives way. It is 0 when there is no limit.
+	// if the page cache gives way, and in version 2 the kernel's cache of file
+	// names too. It is 0 when there is no limit.
 	AvailableBytes int64
 }
 
@@ -51,6 +52,7 @@ type Group struct {
 	membership *sys.StatFile // /proc/PID/cgroup
 	located    []byte        // its text when levels was built
 	version    int
+	limitsRead bool
 	levels     []level // from the process's own group upwards
 }
 
@@ -83,21 +85,36 @@ func (g *Group) Read() (Memory, error) {
 	if err := g.follow(); err != nil {
 		return Memory{}, err
 	}
+	for i := range g.levels {
+		// The top level stands for those that are out of sight.
+		if err := g.levels[i].readLimit(g.version, i == len(g.levels)-1); err != nil {
+			return Memory{}, err
+		}
+	}
+	g.limitsRead = true
+	return g.ReadCharge()
+}
+
+// ReadCharge is a cheaper Read that takes the limits to be as they last were.
+func (g *Group) ReadCharge() (Memory, error) {
+	if !g.limitsRead {
+		return g.Read()
+	}
 	var tightest Memory
 	available := int64(math.MaxInt64)
 	for i := range g.levels {
 		// An ancestor without a limit is of no interest, unless no group below
-		// it keeps accounts. The top one stands for those that are out of sight.
-		top := i == len(g.levels)-1
-		m, ok, err := g.levels[i].read(g.version, tightest.Dir == "", top)
+		// it keeps accounts.
+		l := &g.levels[i]
+		if !l.accounted || l.limit >= unlimited && tightest.Dir != "" {
+			continue
+		}
+		m, err := l.read(g.version)
 		if err != nil {
 			return Memory{}, err
 		}
-		if !ok {
-			continue
-		}
 		if m.LimitBytes > 0 {
-			available = min(available, max(0, m.LimitBytes-m.ChargeBytes+m.ReclaimableBytes))
+			available = min(available, m.AvailableBytes)
 		}
 		// Of equal limits the ancestor's is reached first.
 		if tightest.Dir == "" || m.LimitBytes > 0 && (tightest.LimitBytes == 0 || m.LimitBytes <= tightest.LimitBytes) {
@@ -127,7 +144,7 @@ func (g *Group) closeLevels() {
 	for i := range g.levels {
 		g.levels[i].close()
 	}
-	g.levels = nil
+	g.levels, g.limitsRead = nil, false
 }
 
 // follow builds the levels anew if the process is not where it last was.

@@ -76,6 +76,10 @@ func TestRead(t *testing.T) {
 			join(proc("0::/a", mountV2), v2("cg/a", "1000", "900", "file 700\nshmem 200\ninactive_file 400\nactive_file 100")),
 			Memory{2, "cg/a", 1000, 900, 500, 600},
 		},
+		"cached file names give way": {
+			join(proc("0::/a", mountV2), v2("cg/a", "1000", "900", "slab_reclaimable 300\nslab_unreclaimable 50")),
+			Memory{2, "cg/a", 1000, 900, 0, 400},
+		},
 		"no limit": {
 			join(proc("0::/a/b", mountV2), v2("cg/a", "max", "900", ""), v2("cg/a/b", "max", "300", "")),
 			Memory{2, "cg/a/b", 0, 300, 0, 0},
@@ -125,6 +129,10 @@ func TestFollowsChanges(t *testing.T) {
 	expect(t, g, root, Memory{2, "cg/a", 0, 10, 0, 0})
 	tree{"cg/a/memory.max": "100"}.write(t, root)
 	expect(t, g, root, Memory{2, "cg/a", 100, 10, 0, 90})
+	tree{"cg/a/memory.max": "200", "cg/a/memory.current": "30"}.write(t, root)
+	if m, err := g.ReadCharge(); m.AvailableBytes != 70 || err != nil {
+		t.Errorf("ReadCharge: got %+v, %v", m, err)
+	}
 	tree{"proc/7/cgroup": "0::/b"}.write(t, root)
 	expect(t, g, root, Memory{2, "cg/b", 500, 20, 0, 480})
 

@@ -35,45 +35,53 @@ var dialects = [...]struct {
 
 // A level is one group on the way from the process to the root.
 type level struct {
-	dir   string
-	files [fileKinds]*sys.StatFile // opened on first use
-	bare  bool                     // the root of version 2, which never has a limit
+	dir       string
+	files     [fileKinds]*sys.StatFile // opened on first use
+	limit     int64
+	accounted bool // it keeps accounts of memory
+	bare      bool // the root of version 2, which never has a limit
 }
 
-// read returns false for a group that keeps no accounts of memory, and for one
-// without a limit unless always is set.
-func (l *level) read(version int, always, top bool) (m Memory, ok bool, err error) {
+func (l *level) readLimit(version int, top bool) error {
 	if l.bare {
-		return Memory{}, false, nil
+		return nil
 	}
-	limit, err := l.limit(version, top)
+	limit, err := l.findLimit(version, top)
 	if errors.Is(err, fs.ErrNotExist) {
 		// Below the root, the controller may yet be switched on.
-		l.bare = top
-		return Memory{}, false, nil
+		l.accounted, l.bare = false, top
+		return nil
+	} else if err != nil {
+		return err
 	}
-	if err != nil || limit >= unlimited && !always {
-		return Memory{}, false, err
-	}
+	l.accounted, l.limit = true, limit
+	return nil
+}
+
+func (l *level) read(version int) (m Memory, err error) {
 	m = Memory{Version: version, Dir: l.dir}
-	if limit < unlimited {
-		m.LimitBytes = max(limit, 1)
+	if l.limit < unlimited {
+		m.LimitBytes = max(l.limit, 1)
 	}
 	if m.ChargeBytes, err = l.number(version, chargeFile); err != nil {
-		return Memory{}, false, err
+		return Memory{}, err
 	}
 	stat, err := l.text(version, statFile)
 	if err != nil {
-		return Memory{}, false, err
+		return Memory{}, err
 	}
 	active, _ := sys.Field(stat, dialects[version].active)
 	inactive, _ := sys.Field(stat, dialects[version].inactive)
 	// The two files are not read at one instant.
 	m.ReclaimableBytes = min(min(active, unlimited-1)+min(inactive, unlimited-1), m.ChargeBytes)
-	return m, true, nil
+	if m.LimitBytes > 0 {
+		names, _ := sys.Field(stat, "slab_reclaimable") // version 1 does not say
+		m.AvailableBytes = max(0, m.LimitBytes-max(0, m.ChargeBytes-m.ReclaimableBytes-names))
+	}
+	return m, nil
 }
 
-func (l *level) limit(version int, top bool) (int64, error) {
+func (l *level) findLimit(version int, top bool) (int64, error) {
 	limit, err := l.number(version, maxFile)
 	if err != nil {
 		return 0, err

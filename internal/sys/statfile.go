@@ -2,14 +2,14 @@ package sys
 
 import (
 	"bytes"
-	"errors"
-	"io"
 	"math"
 	"os"
 )
 
 // A StatFile is a file of /proc or /sys that is read again and again. It stays
-// open and keeps its buffer, so that a reading allocates nothing.
+// open and keeps its buffer, so that a reading is one system call and allocates
+// nothing. It suits files that the kernel writes in one piece, and not lists such
+// as maps or mountinfo.
 type StatFile struct {
 	file *os.File
 	buf  []byte
@@ -27,12 +27,12 @@ func OpenStatFile(path string) (*StatFile, error) {
 // Read returns the file's present text, which is valid until the next Read.
 func (f *StatFile) Read() ([]byte, error) {
 	for {
-		n, err := f.file.ReadAt(f.buf, 0)
-		if errors.Is(err, io.EOF) {
-			return f.buf[:n], nil
-		}
+		n, err := readStart(f.file, f.buf)
 		if err != nil {
 			return nil, err
+		}
+		if n < len(f.buf) {
+			return f.buf[:n], nil
 		}
 		f.buf = make([]byte, 4*len(f.buf))
 	}

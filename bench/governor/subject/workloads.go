@@ -77,8 +77,6 @@ func (n *node) sum() int {
 	return n.key + int(n.value[0]) + n.left.sum() + n.right.sum()
 }
 
-var checksum int
-
 const depth, treeBytes = 7, 127 * 80
 
 func newForest() []*node {
@@ -114,7 +112,7 @@ func rich() {
 			for range 100 {
 				trees[random.IntN(len(trees))] = newTree(depth)
 				for range reads {
-					checksum += trees[random.IntN(len(trees))].sum()
+					runtime.KeepAlive(trees[random.IntN(len(trees))].sum())
 				}
 			}
 		}
@@ -171,7 +169,9 @@ func busyCache(capMiB float64) {
 func grow() {
 	busyCache(arg(0))
 	time.Sleep(time.Second)
+	start := time.Now()
 	blocks := climb(arg(1), arg(2))
+	report("grew", arg(1)/time.Since(start).Seconds())
 	time.Sleep(time.Second)
 	runtime.KeepAlive(blocks)
 }
@@ -183,10 +183,13 @@ func serve() {
 	time.Sleep(time.Second)
 }
 
-var kept [][]byte
-
 // neighbour (MiB, MiB a second) grows and stays.
-func neighbour() { kept = climb(arg(0), arg(1)) }
+func neighbour() {
+	blocks := climb(arg(0), arg(1))
+	report("done", 1)
+	time.Sleep(time.Hour)
+	runtime.KeepAlive(blocks)
+}
 
 // file (cache MiB, file MiB) fills the page cache beside a full cache.
 func file() {

@@ -39,7 +39,7 @@ func (b *balance) owed(last, now Sample) int64 {
 	if !now.Releasing {
 		b.dropped = 0
 	}
-	if kept := now.Shed - max(0, foreign(last)-foreign(now)); kept > now.Shed/2 {
+	if kept := now.Shed - max(0, foreign(last)-foreign(now), last.OffHeap-now.OffHeap); kept > now.Shed/2 {
 		b.dropped += kept
 	}
 	return b.dropped
@@ -58,7 +58,7 @@ func (b *balance) step(last, now Sample, p plan) (shed, regrow int64) {
 	}
 	b.track(last, now, p)
 
-	reserve := p.least + min(int64(b.squeeze*lookahead), p.budget/4)
+	reserve := p.least + min(int64(b.squeeze*lookahead), p.budget/8)
 	spare := p.room() - reserve
 	if used := now.RSS - now.Free - b.dropped; used > p.fatal {
 		// There is no time to find out how much of the heap is garbage.

@@ -58,7 +58,8 @@ type Sample struct {
 	Roots   int64 // stacks and globals, which GOGC counts as live
 	Scan    int64 // what a cycle must scan
 	Spans   int64 // what a cycle must sweep
-	Auto    int64 // off-heap memory that only a collection frees
+	OffHeap int64 // what the package offheap has committed
+	Auto    int64 // the part of it that only a collection frees
 
 	Allocated int64
 	Cycles    int64
@@ -179,31 +180,37 @@ func (s *State) pressure(now Sample, p plan) Pressure {
 }
 
 const (
-	// A step costs about 0.1 ms from cold, so that this is 0.02% of a core.
-	restingWait = 500 * time.Millisecond
-	// Beside a limit that a neighbour can reach at any time.
-	watchfulWait = 250 * time.Millisecond
+	// Waking for a step costs up to 0.4 ms in a virtual machine.
+	restingWait = time.Second
+	// Near a limit that a neighbour can reach at any time.
+	watchfulWait = 500 * time.Millisecond
 	// MinWait is the shortest time between steps that cycles or the clock prompt.
 	MinWait = 5 * time.Millisecond
 )
 
 // pace looks at least four times before the room can run out.
 func (s *State) pace(now Sample, p plan, d Decision) (wait time.Duration, leeway int64) {
-	if p.budget == Unlimited {
-		return restingWait, Unlimited
-	}
 	wait = restingWait
+	if s.spike.open && now.Now-s.spike.startAt < 4*firstProbe {
+		wait = firstProbe / 4 // the first looks are to be on time
+	}
+	if p.budget == Unlimited {
+		return wait, Unlimited
+	}
 	left := p.budget - now.RSS
 	if now.TotalBytes > 0 && now.AvailableBytes < now.TotalBytes/2 {
-		wait = watchfulWait
+		wait = min(wait, watchfulWait)
 	}
-	rate := s.balance.squeeze
+	hurry := func(bytes int64, rate float64) {
+		if rate > 0 {
+			wait = seconds(min(wait.Seconds(), float64(max(bytes, p.band()))/rate/4))
+		}
+	}
+	if now.Subscribers || !p.passing {
+		hurry(left, s.balance.squeeze)
+	}
 	if now.Confined {
-		// What looks like garbage may all be live.
-		rate = max(rate, s.estimate.recentRate)
-	}
-	if rate > 0 {
-		wait = seconds(min(wait.Seconds(), float64(max(left, p.band()))/rate/4))
+		hurry(p.fatal-now.RSS, max(s.balance.squeeze, s.estimate.recentRate)) // what looks like garbage may all be live
 	}
 	if d.Shed > 0 && !s.balance.dry || d.Regrow > 0 {
 		wait = 0 // learn the outcome before anything else moves
@@ -213,7 +220,7 @@ func (s *State) pace(now Sample, p plan, d Decision) (wait time.Duration, leeway
 	return wait, max(left/2, p.band())
 }
 
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
 
 // follow moves a smoothed value towards a reading taken dt seconds after the
 // last, with the time constant rise or fall.

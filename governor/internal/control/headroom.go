@@ -38,11 +38,11 @@ func newPlan(config Config, now Sample, e estimate, owed int64) plan {
 	p.budget, p.fatal = budgets(config, now)
 
 	base := now.Live + now.Roots
-	own := int64(Unlimited / 4)
-	if now.OwnPercent >= 0 {
-		share := float64(now.OwnPercent) / 100
-		own = int64(min(float64(own), max(share*float64(base), share*heapMinimum-float64(now.Live))))
+	share := float64(now.OwnPercent) / 100
+	if share < 0 {
+		share = 1 // with GOGC off, any more room than the default's is no pressure
 	}
+	own := int64(min(Unlimited/4, max(share*float64(base), share*heapMinimum-float64(now.Live))))
 	affordable := int64(min(Unlimited/4, e.cycleCost*e.rate/(cpuAim*config.CPUBudget)))
 	floor := 2 * worthSaving(p.need)
 	switch {
@@ -79,8 +79,9 @@ func newPlan(config Config, now Sample, e estimate, owed int64) plan {
 	p.passing = true
 	p.reason = "the live data leaves too little of the budget, which is passed so as not to thrash"
 	if p.fatal-p.need < p.headroom {
-		p.headroom = max(p.fatal-p.need, 0)
-		p.reason = "the live data nearly fills the cgroup, so the collector runs as often as survival takes"
+		// A small member of a full cgroup can save nobody by thrashing.
+		p.headroom = max(p.fatal-p.need, min(p.headroom, now.TotalBytes/128))
+		p.reason = "the cgroup is nearly full, so the collector runs as often as survival takes"
 	}
 	return p
 }
@@ -147,9 +148,9 @@ func (p plan) limit(now Sample, last int64) int64 {
 		rss += min(now.Holes, p.least)
 	}
 	if p.fatal != Unlimited {
-		rss = min(rss, p.fatal+mib)
+		rss = min(rss, max(p.fatal, p.need+p.headroom)+mib)
 	}
-	limit := max(1, min(now.OwnLimit, rss-foreign(now)-p.untouched))
+	limit := min(now.OwnLimit, max(1, rss-foreign(now)-p.untouched))
 	if limit < now.OwnLimit && last <= now.OwnLimit && abs(limit-last) < limit/256 {
 		return last
 	}

@@ -64,7 +64,7 @@ func (s *spike) step(config Config, last, now Sample, p plan, cycleCost float64,
 	case shed:
 		why = "collecting what subscribers shed"
 	case now.RSS > p.budget && loose(now) > p.headroom+p.band() && sinceRelease >= seconds(4*cost) &&
-		(now.RSS > p.fatal || sinceCycle >= max(watchfulWait, seconds(4*cycleCost))):
+		(now.RSS > p.fatal || sinceCycle >= max(dryRetry, seconds(4*cycleCost))):
 		// A program that allocates is held to the limit by the runtime itself.
 		why = "returning memory, as the budget is passed"
 	case allowed && now.Now-s.surplusAt >= firstProbe:
