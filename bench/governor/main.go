@@ -2,7 +2,7 @@
 // automemlimit, and a timer that calls debug.FreeOSMemory every 5 s. It needs
 // Linux and the right to make memory cgroups.
 //
-//	go run ./governor [-only VARIANT] flat|rich|squeeze|spike|idle|survive|neighbour...
+//	go run ./governor [-only VARIANT] flat|rich|trickle|squeeze|spike|idle|survive|neighbour...
 //
 // With TRACE=1 the governed subject prints its state as it runs.
 package main
@@ -26,14 +26,14 @@ const mib = 1 << 20
 var load = flag.String("load", "", "for squeeze, run just the loads whose names have this text")
 
 var measures = map[string]func(){
-	"flat": flat, "rich": rich, "squeeze": squeeze, "spike": spike, "idle": idle, "survive": survive, "neighbour": neighbour,
+	"flat": flat, "rich": rich, "trickle": trickle, "squeeze": squeeze, "spike": spike, "idle": idle, "survive": survive, "neighbour": neighbour,
 }
 
 func main() {
 	only := flag.String("only", "", "run just this variant")
 	flag.Parse()
 	if flag.NArg() == 0 || slices.ContainsFunc(flag.Args(), func(name string) bool { return measures[name] == nil }) {
-		log.Fatal("name some of: flat rich squeeze spike idle survive neighbour")
+		log.Fatal("name some of: flat rich trickle squeeze spike idle survive neighbour")
 	}
 	binaries = must(os.MkdirTemp("", "tare-bench"))
 	defer os.RemoveAll(binaries)
@@ -72,27 +72,39 @@ func flat() {
 }
 
 func rich() {
-	for _, rate := range []float64{200, 10} {
-		fmt.Printf("\n8 million objects and %.0f MiB/s of garbage, no limit\n", rate)
-		for _, v := range variants {
-			if v != automemlimit { // which is then the defaults
-				p := run(v, 0, nil, "rich", rate, 20, 0)
-				fmt.Printf("%-13s %.3f cores; peak RSS %.0f MiB for %.0f live\n", v, p.await("cores"), p.await("peak"), p.await("live"))
-			}
+	fmt.Println("\n8 million objects and 200 MiB/s of garbage, no limit")
+	for _, v := range variants {
+		if v != automemlimit { // which is then the defaults
+			p := run(v, 0, nil, "rich", 200, 20, 0)
+			fmt.Printf("%-13s %.3f cores; peak RSS %.0f MiB for %.0f live\n", v, p.await("cores"), p.await("peak"), p.await("live"))
 		}
 	}
 }
 
+// trickle is rich at a rate low enough for the governor to spend its CPU budget.
+func trickle() {
+	fmt.Println("\n8 million objects and 5 MiB/s of garbage for 160 s, no limit")
+	var jobs []func(*cgrouptest.Group) string
+	for _, v := range slices.DeleteFunc(slices.Clone(variants), func(v variant) bool { return v == automemlimit }) {
+		jobs = append(jobs, func(group *cgrouptest.Group) string {
+			p := v.start(group, nil, "rich", 5, 160, 0)
+			defer p.stop()
+			return fmt.Sprintf("%-13s %.3f cores; RSS ends at %.0f MiB for %.0f live", v, p.await("cores"), p.rssMiB(), p.await("live"))
+		})
+	}
+	together(0, jobs)
+}
+
 func squeeze() {
-	const duration = 20 // long enough for the runtime's GC limiter to come on
+	const duration = 15 // long enough for the runtime's GC limiter to come on
 	for _, c := range []struct {
 		name, workload string
 		numbers        []float64
 	}{
-		{"beside the request loop", "requests", []float64{duration}},
-		{"replaced flat out, with 4 reads to a write", "rich", []float64{0, duration, 4}},
-		{"replaced flat out, with 1 read to a write", "rich", []float64{0, duration, 1}},
-		{"replaced flat out, with no reads", "rich", []float64{0, duration, 0}},
+		{"An LRU of 12 million objects beside the request loop", "requests", []float64{duration}},
+		{"8 million objects replaced flat out, with 4 reads to a write", "rich", []float64{0, duration, 4}},
+		{"8 million objects replaced flat out, with 1 read to a write", "rich", []float64{0, duration, 1}},
+		{"8 million objects replaced flat out, with no reads", "rich", []float64{0, duration, 0}},
 	} {
 		if *load != "" && !strings.Contains(c.name, *load) {
 			continue
@@ -101,7 +113,7 @@ func squeeze() {
 		budget := 1.05 * free.await("live")
 		limited := run(defaults, 0, []string{fmt.Sprintf("GOMEMLIMIT=%.0fMiB", budget)}, c.workload, c.numbers...)
 		governed := run(governor, 0, []string{fmt.Sprintf("TARE_MAX_RSS=%.0fMiB", budget)}, c.workload, c.numbers...)
-		fmt.Printf("\n8 million objects %s, in %.0f MiB: 5%% above the live heap\n", c.name, budget)
+		fmt.Printf("\n%s, in %.0f MiB: 5%% above the live heap\n", c.name, budget)
 		for i, p := range []*process{free, limited, governed} {
 			fmt.Printf("%-13s %.2f times the throughput under GOMEMLIMIT; peak RSS %.2f times the budget; %.2f cores\n",
 				[]string{"no budget", "GOMEMLIMIT", "governor"}[i], p.await("rate")/limited.await("rate"), p.await("peak")/budget, p.await("cores"))
@@ -111,11 +123,11 @@ func squeeze() {
 
 // together runs measurements that are nearly idle side by side, and prints their
 // lines in order.
-func together(jobs []func(*cgrouptest.Group) string) {
+func together(limitMiB float64, jobs []func(*cgrouptest.Group) string) {
 	lines := make([]string, len(jobs))
 	var wg sync.WaitGroup
 	for i, job := range jobs {
-		wg.Go(func() { confined(512, func(group *cgrouptest.Group) { lines[i] = job(group) }) })
+		wg.Go(func() { confined(limitMiB, func(group *cgrouptest.Group) { lines[i] = job(group) }) })
 	}
 	wg.Wait()
 	for _, line := range lines {
@@ -142,7 +154,7 @@ func spike() {
 			})
 		}
 	}
-	together(jobs)
+	together(512, jobs)
 }
 
 func idle() {
@@ -160,7 +172,7 @@ func idle() {
 			})
 		}
 	}
-	together(jobs)
+	together(512, jobs)
 }
 
 func survive() {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"container/list"
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
@@ -77,31 +78,34 @@ func (n *node) sum() int {
 	return n.key + int(n.value[0]) + n.left.sum() + n.right.sum()
 }
 
-const depth, treeBytes = 7, 127 * 80
-
-func newForest() []*node {
-	trees := make([]*node, 1<<15)
-	for i := range trees {
-		trees[i] = newTree(depth)
-	}
-	return trees
-}
-
-// requests (seconds) serves requests beside 8 million small objects.
+// requests (seconds) serves requests beside an LRU cache of 1 GiB in 12 million objects.
 func requests() {
-	trees, server := newForest(), garbage.NewServer(garbage.Requests)
+	type entry struct {
+		key   int
+		value []byte
+	}
+	const entries = 4 << 20
+	order, index := list.New(), make(map[int]*list.Element, entries)
+	for key := range entries {
+		index[key] = order.PushFront(&entry{key, resident(176)})
+	}
+	server := garbage.NewServer(garbage.Requests)
 	for range garbage.Requests {
 		server.Request()
 	}
 	report("live", liveMiB())
 	measure(arg(0), func(ctx context.Context) int { return server.Run(ctx, garbage.RequestsPerSecond) })
-	runtime.KeepAlive(trees)
+	runtime.KeepAlive(index)
 }
 
 // rich (MiB a second or 0 for flat out, seconds, reads) keeps 8 million small
 // objects in trees. It replaces trees at random, and reads that many for each.
 func rich() {
-	trees := newForest()
+	const depth, treeBytes = 7, 127 * 80
+	trees := make([]*node, 1<<15)
+	for i := range trees {
+		trees[i] = newTree(depth)
+	}
 	report("live", liveMiB())
 	random, reads := rand.New(rand.NewPCG(1, 1)), int(arg(2))
 	measure(arg(1), func(ctx context.Context) (replaced int) {
