@@ -87,24 +87,27 @@ func (b *Buffer) grow(n int) {
 	other.outgrown, b.outgrown, b.wasteful = b.outgrown, other, 0
 }
 
+// extend lengthens the buffer by n bytes, and returns them.
+func (b *Buffer) extend(n int) []byte {
+	b.Grow(n)
+	end := len(b.data)
+	b.data = b.data[:end+n]
+	return b.data[end:]
+}
+
 // Write appends p. The error is always nil.
 func (b *Buffer) Write(p []byte) (int, error) {
-	b.Grow(len(p))
-	b.data = append(b.data, p...)
-	return len(p), nil
+	return copy(b.extend(len(p)), p), nil
 }
 
 // WriteString appends s. The error is always nil.
 func (b *Buffer) WriteString(s string) (int, error) {
-	b.Grow(len(s))
-	b.data = append(b.data, s...)
-	return len(s), nil
+	return copy(b.extend(len(s)), s), nil
 }
 
 // WriteByte appends c. The error is always nil.
 func (b *Buffer) WriteByte(c byte) error {
-	b.Grow(1)
-	b.data = append(b.data, c)
+	b.extend(1)[0] = c
 	return nil
 }
 

@@ -11,6 +11,8 @@ package bufpool
 import (
 	"cmp"
 	"sync/atomic"
+
+	"github.com/tare/tare/internal/sys"
 )
 
 // DefaultMaxIdleBytes is the bound of a Pool that sets none.
@@ -38,12 +40,13 @@ func Put(b *Buffer) { defaultPool.Put(b) }
 // Get returns an empty buffer.
 func (p *Pool) Get() *Buffer {
 	s := p.layout()
-	if b := s.takeFront(); b != nil {
-		b.idle = false
-		return b
+	b := s.takeFront(sys.Pin())
+	sys.Unpin()
+	if b == nil {
+		b = s.takeSmall()
+		b.pool = p
 	}
-	b := s.takeSmall()
-	b.pool = p
+	b.idle = false
 	return b
 }
 
@@ -61,15 +64,24 @@ func (p *Pool) Put(b *Buffer) {
 	} else {
 		b.wasteful = 0
 	}
-	outgrown := b.outgrown
-	b.data, b.outgrown, b.longest, b.idle, b.pool = b.data[:0], nil, 0, true, p
-	if size > s.frontBytes/2 || size == 0 || b.wasteful > patience || !s.putFront(b) {
-		s.shelve(b)
+	for b.outgrown != nil {
+		old := b.outgrown
+		b.outgrown = old.outgrown
+		s.shelve(old)
 	}
-	for outgrown != nil {
-		b, outgrown = outgrown, outgrown.outgrown
-		s.shelve(b)
+	if b.pool != p { // a test is cheaper than a pointer's write
+		b.pool = p
 	}
+	b.data = b.data[:0]
+	b.longest, b.idle = 0, true
+	if size > 0 && size <= s.frontBytes>>1 && b.wasteful <= patience {
+		kept := s.putFront(sys.Pin(), b)
+		sys.Unpin()
+		if kept {
+			return
+		}
+	}
+	s.shelve(b)
 }
 
 // IdleBytes returns the capacity of the idle buffers.

@@ -34,32 +34,40 @@ const (
 // A front is written only by a goroutine that is pinned to its processor.
 type front struct {
 	slots [frontSlots]*Buffer
-	count int
+	count uint
 	bytes uintptr                                    // a whole word, which others read at any time
 	_     [128 - (frontSlots+2)*bits.UintSize/8]byte // a cache line of its own
 }
 
-func (s *shelves) takeFront() (b *Buffer) {
-	if p := sys.Pin(); uint(p) < uint(len(s.fronts)) && s.fronts[p].count > 0 {
-		f := &s.fronts[p]
-		f.count--
-		b, f.slots[f.count] = f.slots[f.count], nil
-		f.bytes -= uintptr(cap(b.data))
+// takeFront and putFront are small enough to be inlined between Pin and Unpin.
+func (s *shelves) takeFront(processor int) *Buffer {
+	if uint(processor) >= uint(len(s.fronts)) {
+		return nil
 	}
-	sys.Unpin()
+	f := &s.fronts[processor]
+	if f.count == 0 {
+		return nil
+	}
+	f.count--
+	slot := &f.slots[f.count%frontSlots]
+	b := *slot
+	*slot = nil
+	f.bytes -= uintptr(cap(b.data))
 	return b
 }
 
-func (s *shelves) putFront(b *Buffer) (ok bool) {
-	if p := sys.Pin(); uint(p) < uint(len(s.fronts)) && s.fronts[p].count < frontSlots {
-		f := &s.fronts[p]
-		if bytes := f.bytes + uintptr(cap(b.data)); bytes <= uintptr(s.frontBytes) {
-			f.slots[f.count], f.bytes, ok = b, bytes, true
-			f.count++
-		}
+func (s *shelves) putFront(processor int, b *Buffer) bool {
+	if uint(processor) >= uint(len(s.fronts)) {
+		return false
 	}
-	sys.Unpin()
-	return ok
+	f := &s.fronts[processor]
+	bytes := f.bytes + uintptr(cap(b.data))
+	if f.count >= frontSlots || bytes > uintptr(s.frontBytes) {
+		return false
+	}
+	f.slots[f.count], f.bytes = b, bytes
+	f.count++
+	return true
 }
 
 type stack struct {
