@@ -72,13 +72,14 @@ var cases = [...]struct{ size, goroutines, n int }{
 }
 
 func main() {
-	const rounds = 11
+	const rounds = 21
 	times := make([][len(cases)][]float64, len(peers))
 	// The rounds take turns, so that a slow moment of the machine hits all alike.
-	for range rounds {
+	for round := range rounds {
 		for j, c := range cases {
-			for i, p := range peers {
-				loop, payload := p.open(), make([]byte, c.size)
+			for turn := range peers {
+				i := (turn + round) % len(peers)
+				loop, payload := peers[i].open(), make([]byte, c.size)
 				start := time.Now()
 				parallel(c.goroutines, func() { loop(payload, c.n, nil) })
 				times[i][j] = append(times[i][j], float64(time.Since(start))/float64(c.n))
