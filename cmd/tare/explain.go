@@ -1,0 +1,148 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tare/tare/internal/cli"
+	"github.com/tare/tare/internal/inspect"
+	"github.com/tare/tare/internal/inspect/proc"
+	"github.com/tare/tare/internal/inspect/render"
+	"github.com/tare/tare/internal/inspect/report"
+)
+
+const refreshEvery = 2 * time.Second
+
+type explainFlags struct {
+	json, watch bool
+	period      time.Duration
+	pprof, html string
+}
+
+func newExplain() *cobra.Command {
+	var f explainFlags
+	cmd := &cobra.Command{
+		Use:   "explain [PID]",
+		Short: "Explain a running Go process, or list them all",
+		Long: `Explain divides a running Go process's RSS into parts, and says what can be won
+back and how. It only reads, and needs nothing from the program: no agent,
+endpoint or restart. With no PID it lists the Go processes.`,
+		Example: `  tare explain $(pidof prometheus)
+  tare explain --for 30s --html report.html 4242
+  tare explain --pprof heap.pprof 4242 && go tool pprof -top heap.pprof`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: interruptible(f.run),
+	}
+	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON; with --watch, one line for each refresh")
+	cmd.Flags().BoolVar(&f.watch, "watch", false, "refresh every 2 seconds until interrupted")
+	cmd.Flags().DurationVar(&f.period, "for", 0, "sample for this long, for peaks, growth and the collector's cost")
+	cmd.Flags().StringVar(&f.pprof, "pprof", "", "write the heap profile to `FILE`")
+	cmd.Flags().StringVar(&f.html, "html", "", "write the report as a page to `FILE`")
+	return cmd
+}
+
+func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
+	if f.period < 0 {
+		return cli.Usage(errors.New("--for cannot be negative"))
+	}
+	if len(args) == 0 {
+		if f.period > 0 || f.pprof != "" || f.html != "" {
+			return cli.Usage(errors.New("--for, --pprof and --html need a PID"))
+		}
+		return f.list(cmd)
+	}
+	pid, err := strconv.ParseInt(args[0], 10, 32)
+	if err != nil || pid <= 0 {
+		return cli.Usage(fmt.Errorf("%q is not a PID; `tare explain` lists the Go processes", args[0]))
+	}
+	if err := checkWritable(f.pprof, f.html); err != nil {
+		return err
+	}
+	target, err := inspect.Open(proc.Process{Root: "/", PID: int(pid)})
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	r, snapshot, err := f.read(cmd, target)
+	if err != nil {
+		return err
+	}
+	if err := save(f.html, func(w io.Writer) error { return render.ReportHTML(w, r) }); err != nil || f.pprof == "" {
+		return err
+	}
+	if err := snapshot.CanProfile(); err != nil {
+		return err
+	}
+	return save(f.pprof, snapshot.WriteProfile)
+}
+
+// read reads the target in the way that the flags ask, and prints what it finds.
+func (f *explainFlags) read(cmd *cobra.Command, target *inspect.Target) (r *report.Report, s *inspect.Snapshot, err error) {
+	emit := func(r *report.Report) error { return show(cmd, f, r, render.Terminal.Report) }
+	switch {
+	case f.watch:
+		return target.Watch(cmd.Context(), refreshEvery, f.period, emit)
+	case f.period > 0:
+		bar := newProgress(cmd, 1000)
+		r, s, err = target.Observe(cmd.Context(), f.period, func(elapsed time.Duration) {
+			_ = bar.Set(min(999, int(1000*elapsed.Seconds()/f.period.Seconds())))
+		})
+		_ = bar.Finish()
+	default:
+		r, s, err = target.Explain(cmd.Context())
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return r, s, emit(r)
+}
+
+func (f *explainFlags) list(cmd *cobra.Command) error {
+	for {
+		listing, err := inspect.List("/")
+		if err == nil {
+			err = show(cmd, f, listing, render.Terminal.Listing)
+		}
+		if err != nil || !f.watch {
+			return err
+		}
+		select {
+		case <-cmd.Context().Done():
+			return nil
+		case <-time.After(refreshEvery):
+		}
+	}
+}
+
+// show prints a result, or one frame of --watch.
+func show[T any](cmd *cobra.Command, f *explainFlags, result T, draw func(render.Terminal, io.Writer, T) error) error {
+	out := cmd.OutOrStdout()
+	switch {
+	case f.json && f.watch:
+		return json.NewEncoder(out).Encode(result)
+	case f.json:
+		return writeJSON(out, result)
+	case !f.watch:
+		return draw(terminal(out), out, result)
+	}
+	var frame bytes.Buffer
+	if err := draw(terminal(out), &frame, result); err != nil {
+		return err
+	}
+	text := frame.String() + "\n"
+	if _, height := terminalSize(out); height > 1 {
+		// Draw over the last frame, and keep the top of one that is too tall.
+		lines := strings.Split(frame.String(), "\n")
+		text = "\x1b[H" + strings.Join(lines[:min(len(lines), height)], "\x1b[K\n") + "\x1b[J"
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}

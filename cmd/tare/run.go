@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tare/tare/internal/cli"
+	"github.com/tare/tare/internal/inspect"
+	"github.com/tare/tare/internal/inspect/child"
+	"github.com/tare/tare/internal/inspect/render"
+)
+
+func newRun() *cobra.Command {
+	var jsonPath, htmlPath string
+	cmd := &cobra.Command{
+		Use:   "run [--json FILE] [--html FILE] -- COMMAND [ARG...]",
+		Short: "Run a Go program, and explain it at its peak",
+		Long: `Run starts a command and passes its input, output, signals and exit status
+through. When it ends, the report on its peak goes to standard error. A wrapper
+such as sh -c or go run is followed to its Go child.`,
+		Example: `  tare run -- ./indexer corpus/
+  tare run --html report.html -- go run ./cmd/server`,
+		DisableFlagsInUseLine: true,
+		Args:                  needsCommand,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := errors.Join(inspect.Supported(), checkWritable(jsonPath, htmlPath)); err != nil {
+				return err
+			}
+			r, status, err := child.Run(args)
+			if err == nil {
+				cmd.PrintErrln()
+				err = errors.Join(
+					save(jsonPath, func(w io.Writer) error { return writeJSON(w, r) }),
+					save(htmlPath, func(w io.Writer) error { return render.ReportHTML(w, r) }),
+					terminal(cmd.ErrOrStderr()).Report(cmd.ErrOrStderr(), r),
+				)
+			}
+			if err != nil {
+				cmd.PrintErrln("tare:", plainError{err})
+				// A report that could not be saved fails a command that succeeded.
+				if status == 0 && r != nil {
+					status = 1
+				}
+			}
+			return cli.ExitStatus(status)
+		},
+	}
+	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().StringVar(&jsonPath, "json", "", "write the report as JSON to `FILE`")
+	cmd.Flags().StringVar(&htmlPath, "html", "", "write the report as a page, with a timeline, to `FILE`")
+	return cmd
+}

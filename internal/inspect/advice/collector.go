@@ -1,0 +1,215 @@
+package advice
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/tare/tare/internal/inspect/goruntime"
+	"github.com/tare/tare/internal/inspect/report"
+)
+
+// Findings about the collector's settings.
+
+const (
+	// A cycle costs what it has to search for pointers. Below fewPointers a low
+	// GOGC is nearly free; above manyPointers it is ruinous.
+	fewPointers  = 0.10
+	manyPointers = 0.35
+
+	// maxExtraCores is the most CPU that advice may cost.
+	maxExtraCores = 0.25
+
+	// minHeap is the least goal at GOGC=100. It scales with GOGC.
+	minHeap = 4 * mib
+)
+
+func (f *Facts) headroomAt(gogc int) int64 {
+	c := f.Counters
+	return max((c.Live+c.Roots)/100*int64(gogc), minHeap/100*int64(gogc)-c.Live)
+}
+
+// coresAt estimates the collector's CPU at another GOGC: a cycle costs the same,
+// and comes as much more often as the headroom is smaller.
+func (f *Facts) coresAt(gogc int) float64 {
+	if f.Activity.CycleRate == 0 {
+		return 0
+	}
+	perCycle := f.Activity.GCCores / f.Activity.CycleRate
+	room := float64(max(1, f.headroomAt(gogc)))
+	return perCycle * max(f.Activity.AllocRate/room, f.Activity.CycleRate*float64(min(f.Counters.Goal-f.Counters.Live, f.RSS))/room)
+}
+
+// chooseGOGC returns the lowest GOGC worth having, or 0 if none is lower than now.
+func (f *Facts) chooseGOGC(held int64) (gogc int) {
+	floor := 50
+	if f.PointerShare < fewPointers {
+		floor = 10
+	} else if f.PointerShare < manyPointers {
+		floor = 25
+	}
+	for _, next := range []int{100, 50, 25, 10} {
+		if f.headroomAt(next) >= held || f.Counters.GOGC >= 0 && next >= f.Counters.GOGC {
+			continue
+		}
+		if next < floor || next < 100 && f.coresAt(next)-f.Activity.GCCores > maxExtraCores {
+			break
+		}
+		if gogc = next; f.headroomAt(gogc) < max(minHeap, f.RSS/20) {
+			break
+		}
+	}
+	return gogc
+}
+
+func (f *Facts) goalSetter() string {
+	if f.FromLog {
+		return "The heap goal"
+	}
+	if f.Counters.LimitSets {
+		return "GOMEMLIMIT=" + size(f.Counters.MemoryLimit)
+	}
+	return "GOGC=" + strconv.Itoa(f.Counters.GOGC)
+}
+
+func (f *Facts) pointers() string {
+	if f.FromLog && f.PointerShare < fewPointers {
+		return "Cycles are cheap for its size, as with a heap that holds few pointers"
+	}
+	if f.FromLog {
+		return "Cycles are costly for its size, as with a heap that holds many pointers"
+	}
+	return fmt.Sprintf("%.0f%% of the live heap holds pointers", 100*f.PointerShare)
+}
+
+func cores(n float64) string {
+	if n < 0.005 {
+		return "under 0.01 cores"
+	}
+	return fmt.Sprintf("%.2f cores", n)
+}
+
+func (f *Facts) setGOGC(finding *report.Finding, gogc int, why string) {
+	if f.GOGCInCode {
+		finding.Fix = fmt.Sprintf("debug.SetGCPercent(%d)\nThe program sets GOGC in code, so the environment cannot. %s", gogc, why)
+		return
+	}
+	finding.Setting = fmt.Sprintf("GOGC=%d", gogc)
+	finding.Fix = finding.Setting + "\n" + why
+}
+
+func (f *Facts) setLimit(finding *report.Finding, limit int64, why string) {
+	if f.LimitInCode {
+		finding.Fix = fmt.Sprintf("debug.SetMemoryLimit(%d << 20)\nThe program sets its limit in code, so the environment cannot. %s", limit/mib, why)
+		return
+	}
+	finding.Setting = fmt.Sprintf("GOMEMLIMIT=%dMiB", limit/mib)
+	finding.Fix = finding.Setting + "\n" + why
+}
+
+func (f *Facts) headroom(held int64) report.Finding {
+	c := f.Counters
+	finding := report.Finding{Cause: report.GCHeadroom, Bytes: held}
+	switch {
+	case c.Cycles == 0:
+		finding.Evidence = fmt.Sprintf("The collector has never run, so nobody knows how much of the %s allocated is garbage.", size(c.Heap))
+		f.setGOGC(&finding, 100, "The default collects whenever the heap has doubled.")
+		return finding
+	case c.Goal == goruntime.None:
+		finding.Evidence = "The collector is off, with no memory limit"
+	default:
+		finding.Evidence = fmt.Sprintf("%s lets a live heap of %s grow to %s between collections", f.goalSetter(), size(c.Live), size(c.Goal))
+	}
+	finding.Evidence += fmt.Sprintf("; it uses %s of that room. %s.", size(held), f.pointers())
+
+	if gogc := f.chooseGOGC(held); gogc > 0 && f.matters(held-f.headroomAt(gogc)) {
+		finding.Bytes, finding.Predicted = held-f.headroomAt(gogc), true
+		cost := fmt.Sprintf("That should take the collector from %s to %s.", cores(f.Activity.GCCores), cores(f.coresAt(gogc)))
+		if f.coresAt(gogc) < 0.005 {
+			cost = "At the present rate of allocation that costs under 0.01 cores."
+		}
+		if f.PointerShare < fewPointers {
+			cost += " Or let tare choose: " + autoGovernor
+		} else {
+			cost += " Pointers make cycles dear, so check with `tare tune`. Data moved into " + module + "cache needs no headroom at all."
+		}
+		f.setGOGC(&finding, gogc, cost)
+		return finding
+	}
+	finding.Fix = fmt.Sprintf("import %q\nKeep long-lived data there, where it needs no headroom, and reuse buffers with tare's bufpool. "+
+		"A lower GOGC would win little for its CPU: the collector takes %s now.", module+"cache", cores(f.Activity.GCCores))
+	return finding
+}
+
+// Tight reports whether the collector has so little room that it may thrash.
+func Tight(c goruntime.Counters) bool { return c.Cycles > 0 && c.Goal-c.Live < c.Live/4 }
+
+// comfortableLimit leaves the live heap the room that its pointers call for.
+func (f *Facts) comfortableLimit() int64 {
+	c := f.Counters
+	room := c.Live / 2
+	if f.PointerShare < fewPointers {
+		room = c.Live / 4
+	}
+	return c.Mapped - c.InUse - c.Free + c.Live + max(room, minHeap) + mib
+}
+
+func (f *Facts) thrash() report.Finding {
+	const costly, frantic, steady = 0.2, 50, 2 // cores, and cycles a second
+	c, a, l := f.Counters, f.Activity, f.Ledger
+	noRoom := c.Goal-c.Live < c.Live/50
+	if !Tight(*c) || a.AllocRate == 0 ||
+		a.GCCores < costly && (!c.LimitSets || a.CycleRate < frantic && (!noRoom || a.CycleRate < steady)) {
+		return report.Finding{}
+	}
+	finding := report.Finding{
+		Cause: report.GCThrash, Bytes: l.Live + l.Garbage + l.FreeSlots + l.Unreturned,
+		Evidence: fmt.Sprintf("%s leaves a live heap of %s only %s of room, so the collector runs %.1f times a second and takes %s.",
+			f.goalSetter(), size(c.Live), size(max(0, c.Goal-c.Live)), a.CycleRate, cores(a.GCCores)),
+	}
+	const instead = "That spends memory to win CPU. If there is none to spend, move data into " + module + "cache, or let " + module + "governor hold the budget without thrashing."
+	switch limit := max(f.comfortableLimit(), c.MemoryLimit/8*9); {
+	case !c.LimitSets:
+		f.setGOGC(&finding, 50, instead)
+	case f.CgroupLimit > 0 && limit > f.CgroupLimit:
+		f.setLimit(&finding, limit, fmt.Sprintf("Raise the cgroup's limit of %s first. %s", size(f.CgroupLimit), instead))
+	default:
+		f.setLimit(&finding, limit, instead)
+	}
+	return finding
+}
+
+func (f *Facts) limitIgnoresOffHeap() report.Finding {
+	c, l := f.Counters, f.Ledger
+	limit, outside := c.MemoryLimit, f.offHeapBytes()+l.CHeap
+	if limit == goruntime.None || !f.matters(outside) {
+		return report.Finding{}
+	}
+	inside := l.Live + l.Garbage + l.FreeSlots + l.Unreturned + l.Stacks + l.Metadata
+	fitsCgroup := f.CgroupLimit > 0 && limit <= f.CgroupLimit-outside
+	passesCgroup := f.CgroupLimit > 0 && limit <= f.CgroupLimit && !fitsCgroup
+	// A limit that leaves room in the cgroup was chosen with that memory in mind.
+	if fitsCgroup || !passesCgroup && !c.LimitSets && inside+outside <= limit {
+		return report.Finding{}
+	}
+	finding := report.Finding{
+		Cause: report.LimitIgnores, Bytes: outside,
+		Evidence: fmt.Sprintf("GOMEMLIMIT=%s does not count %s outside the Go heap (%s of it in the C heap), so the process can reach %s.",
+			size(limit), size(outside), size(l.CHeap), size(min(limit, math.MaxInt64-outside)+outside)),
+	}
+	if passesCgroup {
+		finding.Evidence += fmt.Sprintf(" Its cgroup allows %s.", size(f.CgroupLimit))
+	}
+	governor := fmt.Sprintf("governor.Start(governor.Options{MaxRSS: %d << 20})", limit/mib)
+	lower := limit - outside
+	if lower < f.comfortableLimit() {
+		finding.Fix = governor + "\n" + module + "governor budgets the whole process. A lower GOMEMLIMIT would only thrash: raise the budget, or shrink that memory."
+		return finding
+	}
+	// The runtime aims 3% below its limit.
+	if win := inside - lower/100*97; f.matters(win) {
+		finding.Bytes, finding.Predicted = win, true
+	}
+	f.setLimit(&finding, lower, "That leaves room for it, unless the limit was already meant for the Go heap alone. To follow it as it changes: "+governor)
+	return finding
+}

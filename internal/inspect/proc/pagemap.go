@@ -1,0 +1,119 @@
+package proc
+
+import (
+	"encoding/binary"
+	"io"
+	"math/bits"
+	"os"
+	"sort"
+)
+
+// Bits of a pagemap entry, which need no privilege beyond that for smaps.
+const (
+	pagePresent   = 63
+	pageExclusive = 56
+)
+
+// maxPages bounds the entries read, at about a second's work: 256 GiB of small
+// pages. Mappings that are wholly resident or wholly absent do not count.
+const maxPages = 64 << 20
+
+// Residency knows which pages of some mappings are in memory.
+type Residency struct {
+	pageSize uint64
+	ranges   []pageRange
+	// Exact is false if a mapping could not be read and counts as all resident.
+	Exact bool
+}
+
+type pageRange struct {
+	start, end uint64
+	resident   []uint64 // one bit a page; nil if all are
+}
+
+// Residency reads the page tables of maps, which are in order of address.
+func (p Process) Residency(maps []Mapping) *Residency {
+	f, err := p.Open("pagemap")
+	if err != nil {
+		return ReadResidency(nil, maps)
+	}
+	defer f.Close()
+	return ReadResidency(f, maps)
+}
+
+// ReadResidency is Process.Residency for an open pagemap, or nil if none is.
+func ReadResidency(pagemap io.ReaderAt, maps []Mapping) *Residency {
+	r := &Residency{pageSize: uint64(os.Getpagesize()), Exact: true}
+	budget := uint64(maxPages)
+	buf := make([]byte, 64<<10)
+	for _, m := range maps {
+		if m.RSS == 0 {
+			continue
+		}
+		pages := pageRange{start: m.Start, end: m.End}
+		if uint64(m.RSS) < m.Size() {
+			if n := m.Size() / r.pageSize; pagemap != nil && n <= budget {
+				budget -= n
+				pages.resident = r.readPages(pagemap, m, buf)
+			}
+			r.Exact = r.Exact && pages.resident != nil
+		}
+		r.ranges = append(r.ranges, pages)
+	}
+	return r
+}
+
+// readPages chooses between two readings of the entries. The shared zero page is
+// present but not in RSS, which argues for counting exclusive pages alone; but
+// pages shared since a fork, or merged by KSM, are in RSS. smaps decides.
+func (r *Residency) readPages(pagemap io.ReaderAt, m Mapping, buf []byte) []uint64 {
+	count := m.Size() / r.pageSize
+	present, exclusive := make([]uint64, count/64+1), make([]uint64, count/64+1)
+	var presentPages, exclusivePages uint64
+	for page := uint64(0); page < count; {
+		chunk := buf[:min(uint64(len(buf)), 8*(count-page))]
+		if _, err := pagemap.ReadAt(chunk, int64(8*(m.Start/r.pageSize+page))); err != nil {
+			return nil
+		}
+		for ; len(chunk) > 0; chunk, page = chunk[8:], page+1 {
+			entry := binary.NativeEndian.Uint64(chunk)
+			p := entry >> pagePresent
+			e := p & (entry >> pageExclusive)
+			present[page/64] |= p << (page % 64)
+			exclusive[page/64] |= e << (page % 64)
+			presentPages, exclusivePages = presentPages+p, exclusivePages+e
+		}
+	}
+	if 2*uint64(m.RSS)/r.pageSize > presentPages+exclusivePages {
+		return present
+	}
+	return exclusive
+}
+
+// Bytes counts the resident bytes from start up to end.
+func (r *Residency) Bytes(start, end uint64) int64 {
+	var total uint64
+	i := sort.Search(len(r.ranges), func(i int) bool { return r.ranges[i].end > start })
+	for ; i < len(r.ranges) && r.ranges[i].start < end; i++ {
+		pages := &r.ranges[i]
+		from, to := max(start, pages.start)-pages.start, min(end, pages.end)-pages.start
+		if pages.resident == nil {
+			total += to - from
+			continue
+		}
+		for from < to {
+			// One step covers the rest of a word of pages, or else of one page.
+			page := from / r.pageSize
+			word := pages.resident[page/64] >> (page % 64)
+			if whole := min((to-from)/r.pageSize, 64-page%64); whole > 0 && from%r.pageSize == 0 {
+				total += uint64(bits.OnesCount64(word<<(64-whole))) * r.pageSize
+				from += whole * r.pageSize
+			} else {
+				n := min(to, (page+1)*r.pageSize) - from
+				total += n * (word & 1)
+				from += n
+			}
+		}
+	}
+	return int64(total)
+}

@@ -1,0 +1,124 @@
+// Package render draws reports, as text for a terminal and as one HTML file.
+//
+// Names and paths come from the target, which chooses them. Every line of text
+// passes through Plain, and all HTML through html/template.
+package render
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tare/tare/internal/bytesize"
+	"github.com/tare/tare/internal/inspect/report"
+)
+
+// A Terminal says how text is to be drawn.
+type Terminal struct {
+	Width int
+	Color bool
+}
+
+// Plain spells out whatever in s a terminal would obey or a reader could not see.
+func Plain(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, n := utf8.DecodeRuneInString(s)
+		if r == utf8.RuneError && n == 1 || !unicode.IsGraphic(r) {
+			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:n]), `"`))
+		} else {
+			b.WriteString(s[:n])
+		}
+		s = s[n:]
+	}
+	return b.String()
+}
+
+// A style is the parameter of an SGR sequence.
+type style string
+
+const (
+	normal style = ""
+	bold   style = "1"
+	faint  style = "2"
+	green  style = "32"
+	yellow style = "33"
+	blue   style = "34"
+	purple style = "35"
+	cyan   style = "36"
+)
+
+var kindStyles = map[report.Kind]style{
+	report.Data: blue, report.Overhead: yellow, report.Runtime: cyan, report.Outside: purple, report.File: faint,
+}
+
+// A screen gathers a report's text.
+type screen struct {
+	Terminal
+	text strings.Builder
+}
+
+func (s *screen) print(st style, format string, args ...any) {
+	text := Plain(fmt.Sprintf(format, args...))
+	if s.Color && st != normal {
+		text = "\x1b[" + string(st) + "m" + text + "\x1b[0m"
+	}
+	s.text.WriteString(text)
+}
+
+func (s *screen) newline() { s.text.WriteByte('\n') }
+
+func (s *screen) line(st style, format string, args ...any) {
+	s.print(st, format, args...)
+	s.newline()
+}
+
+// paragraph wraps text, with label before its first line and blanks before the rest.
+func (s *screen) paragraph(st style, label, text string) {
+	indent := utf8.RuneCountInString(label)
+	s.print(faint, "%s", label)
+	line := ""
+	for word := range strings.SplitSeq(Plain(text), " ") {
+		if line != "" && indent+utf8.RuneCountInString(line+word) > s.Width {
+			s.line(st, "%s", strings.TrimRight(line, " "))
+			s.print(normal, "%*s", indent, "")
+			line = ""
+		}
+		line += word + " "
+	}
+	s.line(st, "%s", strings.TrimRight(line, " "))
+}
+
+func (s *screen) writeTo(w io.Writer) error {
+	_, err := io.WriteString(w, s.text.String())
+	return err
+}
+
+// bar draws a share of width cells, to an eighth of a cell.
+func bar(share float64, width int) string {
+	if !(share > 0) {
+		return ""
+	}
+	eighths := max(1, int(min(share, 1)*float64(8*width)+0.5))
+	text := strings.Repeat("█", eighths/8)
+	if eighths%8 > 0 {
+		text += string([]rune("▏▎▍▌▋▊▉")[eighths%8-1])
+	}
+	return text
+}
+
+func size(n int64) string { return bytesize.Format(n) }
+
+func rate(bytesPerSecond float64) string { return size(int64(bytesPerSecond)) + "/s" }
+
+func signed(bytesPerSecond float64) string {
+	if bytesPerSecond >= 0 {
+		return "+" + rate(bytesPerSecond)
+	}
+	return rate(bytesPerSecond)
+}
+
+func share(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }

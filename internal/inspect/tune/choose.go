@@ -1,0 +1,100 @@
+package tune
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tare/tare/internal/bytesize"
+	"github.com/tare/tare/internal/inspect/report"
+)
+
+// A Goal bounds CPU, memory or both. With MaxCPU the least memory is best, and
+// with MaxRSS alone the least CPU.
+type Goal struct {
+	MaxCPU *float64 // over the baseline: 0.1 is 10% more
+	MaxRSS int64
+}
+
+// ParseMaxCPU reads a share such as +10%.
+func ParseMaxCPU(text string) (float64, error) {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	v, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err != nil || !isPercent || !(v > -100 && v < 1e6) {
+		return 0, fmt.Errorf("%q is not a change in CPU: write it as in +10%%", text)
+	}
+	return v / 100, nil
+}
+
+func (g Goal) String() string {
+	if g.MaxCPU == nil {
+		return "least CPU with peak RSS at most " + bytesize.Format(g.MaxRSS)
+	}
+	text := fmt.Sprintf("least memory with CPU at most %+.4g%%", 100**g.MaxCPU)
+	if g.MaxRSS > 0 {
+		text += " and peak RSS at most " + bytesize.Format(g.MaxRSS)
+	}
+	return text
+}
+
+func (g Goal) met(rss, cpu, baselineCPU float64) bool {
+	return (g.MaxRSS == 0 || rss <= float64(g.MaxRSS)) && (g.MaxCPU == nil || cpu <= baselineCPU*(1+*g.MaxCPU))
+}
+
+// rank returns the indexes of the trials that meet the goal, best first.
+func (g Goal) rank(trials []report.Trial) (order []int) {
+	// A change must win this much to be worth making.
+	const worthwhile = 0.03
+	cost := func(i int) float64 {
+		figure := trials[i].CPU
+		if g.MaxCPU != nil {
+			figure = trials[i].PeakRSS
+		}
+		if i == 0 {
+			return min(figure.Min, figure.Median*(1-worthwhile))
+		}
+		return figure.Median
+	}
+	for i, t := range trials {
+		// One run over a memory limit is one too many, so that takes the worst.
+		if t.Failure == "" && g.met(t.PeakRSS.Max, t.CPU.Median, trials[0].CPU.Median) {
+			order = append(order, i)
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(cost(a), cost(b)) })
+	return order
+}
+
+// recommend returns the best setting that one more run bears out.
+func (t *tuner) recommend(ctx context.Context, result *report.Tuning) (*report.Recommendation, error) {
+	base := result.Trials[0]
+	for _, i := range t.Goal.rank(result.Trials) {
+		m, err := t.measure(ctx, t.trials[i].setting)
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		r := &report.Recommendation{Setting: result.Trials[i].Setting, PeakRSS: m.PeakRSS, CPU: t.cpu(m)}
+		r.RSSChange, r.CPUChange = float64(r.PeakRSS)/base.PeakRSS.Median-1, r.CPU/max(base.CPU.Median, 1e-9)-1
+		// One run is judged against the baseline's slowest, not its median, and the
+		// baseline's CPU not against itself.
+		cpu := r.CPU
+		if i == 0 {
+			cpu = base.CPU.Median
+		}
+		switch label := result.Trials[i].Label(); {
+		case err != nil:
+			result.Notes = append(result.Notes, fmt.Sprintf("%s looked best, but failed when run again: %v", label, err))
+		case t.Goal.met(float64(r.PeakRSS), cpu, base.CPU.Max):
+			if t.trials[i].setting.GOGC == "off" {
+				result.Notes = append(result.Notes, "GOGC=off with a limit suits a live heap that stays this size. If it grows towards the limit, the collector thrashes.")
+			}
+			return r, nil
+		default:
+			result.Notes = append(result.Notes, fmt.Sprintf("%s looked best, but missed the goal when run again: %s, CPU %+.0f%%.", label, bytesize.Format(r.PeakRSS), 100*r.CPUChange))
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,238 @@
+// Package tune runs a command under a range of collector settings, and chooses one.
+//
+// The baseline runs first, because the memory limits worth trying depend on its
+// live heap. Then the settings take turns, round by round, so that a change in the
+// machine's load falls on all alike and shows in their spread. The choice is made
+// on medians, and since the best of many noisy figures flatters itself, it stands
+// only if one more run bears it out.
+package tune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tare/tare/internal/bytesize"
+	"github.com/tare/tare/internal/inspect/report"
+)
+
+const mib = 1 << 20
+
+// A Setting is the variables of one trial. An empty one is left as it is.
+type Setting struct{ GOGC, Limit string }
+
+func (s Setting) env() (env []string) {
+	if s.GOGC != "" {
+		env = append(env, "GOGC="+s.GOGC)
+	}
+	if s.Limit != "" {
+		env = append(env, "GOMEMLIMIT="+s.Limit)
+	}
+	return env
+}
+
+func (s Setting) String() string { return strings.Join(s.env(), " ") }
+
+// A Measurement is the outcome of one run.
+type Measurement struct {
+	PeakRSS, PeakLive int64
+	Outside           int64 // resident, and not counted by GOMEMLIMIT
+	CPU, Elapsed      time.Duration
+	Cycles            int
+	Allocated         int64
+
+	GOGC                    int // in force
+	GOGCInCode, LimitInCode bool
+}
+
+// A Runner runs the command once. A run that is not over within limit fails,
+// unless limit is zero.
+type Runner func(ctx context.Context, s Setting, limit time.Duration) (Measurement, error)
+
+// Options says what to try, and what to aim for.
+type Options struct {
+	Repeats int
+	GOGC    []int
+	Limits  []int64 // nil for a range above the baseline's live heap
+	Goal    Goal
+	Host    *Host
+	// Server marks runs that last a fixed time rather than do fixed work.
+	Server bool
+	// Progress is told of each run before it starts. The total may change.
+	Progress func(done, total int, setting string)
+}
+
+type trial struct {
+	setting Setting
+	runs    []Measurement
+	failure string
+}
+
+type tuner struct {
+	Options
+	run                     Runner
+	trials                  []*trial
+	done                    int
+	gogcInCode, limitInCode bool
+}
+
+// Tune runs the trials and recommends a setting.
+func Tune(ctx context.Context, run Runner, o Options) (*report.Tuning, error) {
+	t := &tuner{Options: o, run: run, trials: []*trial{{}}}
+	o.Progress(0, (len(o.GOGC)+3)*o.Repeats+1, "as it is")
+	first, err := run(ctx, Setting{}, 0)
+	if err != nil {
+		return nil, err
+	}
+	t.done, t.trials[0].runs = 1, []Measurement{first}
+	t.gogcInCode, t.limitInCode = first.GOGCInCode, first.LimitInCode
+	t.plan(first)
+
+	for round := range o.Repeats {
+		for i, tr := range t.trials {
+			if t.skipOverridden(tr); tr.failure != "" || round == 0 && i == 0 {
+				continue
+			}
+			m, err := t.measure(ctx, tr.setting)
+			if ctx.Err() != nil || err != nil && i == 0 {
+				return nil, errors.Join(ctx.Err(), err)
+			}
+			if err != nil {
+				tr.failure, _, _ = strings.Cut(err.Error(), "\n")
+			} else {
+				tr.runs = append(tr.runs, m)
+			}
+		}
+	}
+	result := t.summarize()
+	if result.Recommendation, err = t.recommend(ctx, result); err != nil {
+		return nil, err
+	}
+	if o.Host != nil {
+		result.Host = o.Host.fit(result.Trials)
+	}
+	return result, nil
+}
+
+func (t *tuner) plan(baseline Measurement) {
+	add := func(s Setting) {
+		if !slices.ContainsFunc(t.trials, func(tr *trial) bool { return tr.setting == s }) {
+			t.trials = append(t.trials, &trial{setting: s})
+		}
+	}
+	for _, gogc := range t.GOGC {
+		if gogc != baseline.GOGC && !t.gogcInCode {
+			add(Setting{GOGC: fmt.Sprint(gogc)})
+		}
+	}
+	limits := t.Limits
+	if limits == nil {
+		// The runtime needs about this much beside the heap.
+		own := baseline.PeakLive/20 + 8*mib
+		limits = []int64{baseline.PeakLive/4*5 + own, baseline.PeakLive/2*3 + own, baseline.PeakLive*3 + own}
+		if fits := (t.Goal.MaxRSS - baseline.Outside) / 100 * 95; fits > baseline.PeakLive+own {
+			limits = append(limits, fits)
+		}
+		for i := range limits {
+			limits[i] -= limits[i] % mib
+		}
+	}
+	for _, limit := range limits {
+		s := Setting{GOGC: "off", Limit: bytesize.Size(limit).String()}
+		if t.gogcInCode {
+			s.GOGC = ""
+		}
+		if !t.limitInCode {
+			add(s)
+		}
+	}
+}
+
+// skipOverridden fails a trial whose setting the program is known to replace.
+func (t *tuner) skipOverridden(tr *trial) {
+	if t.gogcInCode && tr.setting.GOGC != "" || t.limitInCode && tr.setting.Limit != "" {
+		tr.failure = "the program overrides it in code"
+	}
+}
+
+func (t *tuner) measure(ctx context.Context, s Setting) (Measurement, error) {
+	total := t.done + 1
+	for _, tr := range t.trials {
+		if tr.failure == "" {
+			total += t.Repeats - len(tr.runs)
+		}
+	}
+	t.Progress(t.done, total, report.Trial{Setting: s.String()}.Label())
+	// A setting that thrashes may never finish.
+	m, err := t.run(ctx, s, 10*t.trials[0].runs[0].Elapsed+10*time.Second)
+	t.done++
+	t.gogcInCode, t.limitInCode = t.gogcInCode || m.GOGCInCode, t.limitInCode || m.LimitInCode
+	return m, err
+}
+
+// cpu is a run's CPU for the baseline's work. A server that is slowed by its
+// collector serves less in the same time, and what it allocates measures that.
+func (t *tuner) cpu(m Measurement) float64 {
+	const measurable = 16 * mib
+	work := spread(t.trials[0].runs, func(m Measurement) float64 { return float64(m.Allocated) }).Median
+	if !t.Server || work < measurable {
+		return m.CPU.Seconds()
+	}
+	return m.CPU.Seconds() * work / float64(max(1, m.Allocated))
+}
+
+func spread[T any](items []T, figure func(T) float64) report.Spread {
+	if len(items) == 0 {
+		return report.Spread{}
+	}
+	values := make([]float64, len(items))
+	for i, item := range items {
+		values[i] = figure(item)
+	}
+	slices.Sort(values)
+	n := len(values)
+	return report.Spread{Min: values[0], Median: (values[(n-1)/2] + values[n/2]) / 2, Max: values[n-1]}
+}
+
+func (t *tuner) summarize() *report.Tuning {
+	result := &report.Tuning{Goal: t.Goal.String(), Overridden: []string{}, Notes: []string{}}
+	var all []Measurement
+	for _, tr := range t.trials {
+		all = append(all, tr.runs...)
+	}
+	result.Live = int64(spread(all, func(m Measurement) float64 { return float64(m.PeakLive) }).Median)
+	for _, tr := range t.trials {
+		t.skipOverridden(tr)
+		result.Trials = append(result.Trials, report.Trial{
+			Setting: tr.setting.String(), Runs: len(tr.runs), Failure: tr.failure,
+			PeakRSS:   spread(tr.runs, func(m Measurement) float64 { return float64(m.PeakRSS) }),
+			Overhead:  spread(tr.runs, func(m Measurement) float64 { return float64(max(0, m.PeakRSS-result.Live)) }),
+			CPU:       spread(tr.runs, t.cpu),
+			Seconds:   spread(tr.runs, func(m Measurement) float64 { return m.Elapsed.Seconds() }),
+			CycleRate: spread(tr.runs, func(m Measurement) float64 { return float64(m.Cycles) / m.Elapsed.Seconds() }),
+		})
+	}
+	note := func(format string, args ...any) { result.Notes = append(result.Notes, fmt.Sprintf(format, args...)) }
+	if t.gogcInCode {
+		result.Overridden = append(result.Overridden, "GOGC")
+		note("The program overrides GOGC in code (debug.SetGCPercent), so the variable does nothing. Change or remove that call to tune it.")
+	}
+	if t.limitInCode {
+		result.Overridden = append(result.Overridden, "GOMEMLIMIT")
+		note("The program overrides GOMEMLIMIT in code (debug.SetMemoryLimit), so the variable does nothing. Change or remove that call to tune it.")
+	}
+	if base := result.Trials[0].CPU; base.Median < 0.2 {
+		note("A run takes only %.2f s of CPU, too little to compare well. Give it more work.", base.Median)
+	} else if t.Goal.MaxCPU != nil && noise(base) > *t.Goal.MaxCPU {
+		note("The baseline's own CPU varies by %.0f%%, more than the goal allows. Use a quieter machine, or more --repeats.", 100*noise(base))
+	}
+	if t.Server {
+		note("CPU is scaled to the baseline's work, as measured by the bytes that the server allocated.")
+	}
+	return result
+}
+
+func noise(s report.Spread) float64 { return (s.Max - s.Min) / max(s.Median, 1e-9) }
