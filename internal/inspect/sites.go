@@ -37,12 +37,21 @@ func (s symbols) frame(pc uint64) gobin.Frame {
 	return frame
 }
 
-// trim drops the allocator's own frames, as the runtime's profiles do.
+// trim drops the runtime's frames from the top of a stack, as the runtime's own
+// profiles do. Of a stack that has no others, it drops only the allocator's.
 func (s symbols) trim(stack []uint64) []uint64 {
-	return stack[max(0, slices.IndexFunc(stack, func(pc uint64) bool {
-		name := s.frame(pc).Function
-		return !strings.HasPrefix(name, "runtime.") && !strings.HasPrefix(name, "internal/runtime/")
-	})):]
+	for _, hidden := range [][]string{
+		{"runtime.", "internal/runtime/"},
+		{"runtime.malloc", "runtime.newobject", "runtime.newarray", "runtime.makeslice", "runtime.growslice"},
+	} {
+		for i, pc := range stack {
+			name := s.frame(pc).Function
+			if !slices.ContainsFunc(hidden, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+				return stack[i:]
+			}
+		}
+	}
+	return stack
 }
 
 // sites returns the lines that allocated most of the live heap, and the total

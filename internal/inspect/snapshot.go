@@ -81,7 +81,7 @@ func (t *Target) readLedger() (s *Snapshot, settled bool, err error) {
 	if s.Counters == nil {
 		s.ledger = ledger.Divide(space).Coarse()
 		s.missing = append(s.missing, t.gap("the live heap, the collector's settings and allocation sites", s.Why))
-		return s, true, nil
+		return s, !errors.Is(s.Why, goruntime.ErrNonsense), nil
 	}
 	if err := s.divideHeap(space); err != nil {
 		s.ledger = ledger.Divide(space).Coarse()
@@ -112,13 +112,15 @@ func (s *Snapshot) divideHeap(space ledger.Process) (err error) {
 	if len(accounts.Heap) == 0 || !tally.Agrees(after) {
 		return fmt.Errorf("its spans do not add up to its counters: %w", goruntime.ErrNonsense)
 	}
-	var mallocs int64
-	if t.Build.Cgo {
-		if anon := t.Residency(accounts.Anon); anon.Exact {
-			mallocs = ledger.LargeMallocs(t.mem, accounts.Anon, anon)
+	var mallocs ledger.Mallocs
+	var absent int64
+	if anon := t.Residency(accounts.Anon); anon.Exact {
+		absent = t.runtime.AbsentMetadata(space.Arenas, anon.Bytes)
+		if t.Build.Cgo {
+			mallocs = ledger.FindMallocs(t.mem, accounts.Anon, anon)
 		}
 	}
-	s.Counters, s.ledger, s.fine = &before, accounts.Fine(tally, mallocs), true
+	s.Counters, s.ledger, s.fine = &before, accounts.Fine(tally, mallocs, absent), true
 	if !pages.Exact {
 		s.notes = append(s.notes, "Its page tables could not be read, so the heap's parts come from counters, cut down to what is resident.")
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/inspect/gobin"
 	"github.com/tare/tare/internal/inspect/goruntime"
-	"github.com/tare/tare/internal/inspect/ledger"
 	"github.com/tare/tare/internal/inspect/proc"
 	"github.com/tare/tare/internal/inspect/report"
 )
@@ -31,7 +30,7 @@ type Target struct {
 	stat    proc.StatFile
 	unmap   func()
 	bin     *gobin.Binary // nil if the executable could not be read
-	loaded  ledger.Range
+	loaded  goruntime.Range
 	env     map[string]string // nil if it could not be read
 	mem     *os.File
 	runtime *goruntime.Runtime // nil if the runtime cannot be read
@@ -116,7 +115,7 @@ func (t *Target) attach() error {
 	bias := entry - t.bin.Entry
 	if segments := t.bin.Segments; len(segments) > 0 {
 		last := segments[len(segments)-1]
-		t.loaded = ledger.Range{Start: segments[0].Addr + bias, End: last.Addr + last.Size + bias}
+		t.loaded = goruntime.Range{Start: segments[0].Addr + bias, End: last.Addr + last.Size + bias}
 	}
 	image, err := goruntime.Locate(t.bin)
 	if err != nil {

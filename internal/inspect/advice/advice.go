@@ -136,14 +136,17 @@ func (f *Facts) divideSpare() spare {
 	if f.SinceCycle > 5*time.Second { // a short look misses a program that works in bursts
 		rate = max(rate, float64(fresh-mib)/f.SinceCycle.Seconds())
 	}
+	wanted := int64(max(0, min(rate*forcedCycle.Seconds(), float64(f.RSS))))
 	// The scavenger leaves the heap a tenth more than its goal.
-	allowed := 1.1*float64(c.Goal) - float64(c.Live) - float64(l.Garbage)
-	if !(rate*forcedCycle.Seconds() >= allowed) {
-		allowed = rate * forcedCycle.Seconds()
-	}
-	usable := int64(max(0, min(allowed, float64(f.RSS))))
+	goal := min(c.Goal, c.Live+2*f.RSS)
+	usable := max(0, min(wanted, goal+goal/10-c.Live-l.Garbage))
 	pages := min(usable, s.unreturned)
 	slots := min(usable-pages, s.fragmented)
+	// A busy heap's goal swings, since what is allocated during a cycle counts as
+	// live. Free pages up to as much room again are left by that, not by a spike.
+	if s.unreturned <= min(wanted, usable+goal-c.Live) {
+		pages = s.unreturned
+	}
 	s.headroom, s.unreturned, s.fragmented = l.Garbage+pages+slots, s.unreturned-pages, s.fragmented-slots
 	return s
 }

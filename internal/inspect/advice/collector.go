@@ -162,10 +162,14 @@ func (f *Facts) thrash() report.Finding {
 		a.GCCores < costly && (!c.LimitSets || a.CycleRate < frantic && (!noRoom || a.CycleRate < steady)) {
 		return report.Finding{}
 	}
+	room := "only " + size(c.Goal-c.Live) + " of room"
+	if noRoom {
+		room = "no room"
+	}
 	finding := report.Finding{
 		Cause: report.GCThrash, Bytes: l.Live + l.Garbage + l.FreeSlots + l.Unreturned,
-		Evidence: fmt.Sprintf("%s leaves a live heap of %s only %s of room, so the collector runs %.1f times a second and takes %s.",
-			f.goalSetter(), size(c.Live), size(max(0, c.Goal-c.Live)), a.CycleRate, cores(a.GCCores)),
+		Evidence: fmt.Sprintf("%s leaves a live heap of %s %s, so the collector runs %.1f times a second and takes %s.",
+			f.goalSetter(), size(c.Live), room, a.CycleRate, cores(a.GCCores)),
 	}
 	const instead = "That spends memory to win CPU. If there is none to spend, move data into " + module + "cache, or let " + module + "governor hold the budget without thrashing."
 	switch limit := max(f.comfortableLimit(), c.MemoryLimit/8*9); {

@@ -80,9 +80,9 @@ func (f *Facts) hugePages() report.Finding {
 
 func (f *Facts) stacks() report.Finding {
 	l, g := f.Ledger, f.Goroutines
-	evidence := fmt.Sprintf("Stacks hold %s.", size(l.Stacks))
+	evidence := "Each goroutine has a stack, which grows with its deepest call."
 	if l.ThreadStacks > l.Stacks/2 {
-		evidence += fmt.Sprintf(" %s of it belongs to threads, one for each blocked system call or C call.", size(l.ThreadStacks))
+		evidence = fmt.Sprintf("%s of it belongs to threads, one for each blocked system call or C call.", size(l.ThreadStacks))
 	} else if g.GroupCount > 0 {
 		evidence += fmt.Sprintf(" Of %d goroutines, %d started in %s, with %s each.", g.Count, g.GroupCount, g.Function, size(g.GroupBytes/int64(g.GroupCount)))
 	}
@@ -129,14 +129,14 @@ func (f *Facts) cHeap() report.Finding {
 
 func (f *Facts) fileBacked() report.Finding {
 	l := f.Ledger
-	evidence := fmt.Sprintf("%s is pages of files, which the kernel drops when it needs the memory.", size(l.Binary+l.Files))
-	if l.Binary > l.LargestFileBytes {
-		evidence += fmt.Sprintf(" The executable has %s.", size(l.Binary))
+	evidence, binary := "These are pages of files, which the kernel drops when it needs the memory.", l.Binary-l.Relocated
+	if binary > l.LargestFileBytes {
+		evidence += fmt.Sprintf(" The executable has %s.", size(binary))
 	} else if l.LargestFile != "" {
 		evidence += fmt.Sprintf(" %s has %s.", l.LargestFile, size(l.LargestFileBytes))
 	}
 	return report.Finding{
-		Cause: report.FileBacked, Bytes: l.Binary + l.Files, Evidence: evidence,
+		Cause: report.FileBacked, Bytes: binary + l.Files, Evidence: evidence,
 		Fix: fmt.Sprintf("grep RssAnon /proc/%d/status\n", f.PID) + "Alert on that instead of RSS: these pages cannot get the process killed, and need no fix. " +
 			"To shed them anyway, link fewer packages, or call madvise(MADV_DONTNEED) after reading a mapped file.",
 	}

@@ -104,7 +104,8 @@ func (r *run) facts() *advice.Facts {
 		seconds, cpu, steps = seconds+c.at-prev.at, cpu+c.cpu, steps+1
 		allocated += float64(max(0, c.end-prev.live))
 		if c.goal > 0 && prev.live > 0 {
-			gogc = append(gogc, 100*float64(max(0, c.goal-prev.live))/float64(prev.live+prev.roots))
+			// The live heap and the roots were each rounded down, by half a MiB on average.
+			gogc = append(gogc, 100*float64(max(0, c.goal-prev.live))/float64(prev.live+prev.roots+mib))
 		}
 	}
 	counters := &goruntime.Counters{

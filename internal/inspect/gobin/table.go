@@ -38,6 +38,7 @@ const (
 
 	pcdataInlineIndex  = 2
 	funcdataInlineTree = 3
+	funcdataWrapInfo   = 7
 )
 
 // These bound the work that a corrupt file can cause.
@@ -167,8 +168,8 @@ func (t *Table) Funcs(names []string) map[string]Func {
 
 // Frame returns the innermost function, inlined or not, whose code is at pc.
 func (t *Table) Frame(pc uint64) (Frame, bool) {
-	i := sort.Search(t.count+1, func(i int) bool { return t.entry(i) > pc }) - 1
-	if i < 0 || i >= t.count {
+	i, ok := t.find(pc)
+	if !ok {
 		return Frame{}, false
 	}
 	f, off := t.record(i), pc-t.entry(i)
@@ -190,17 +191,49 @@ func elideTypeArguments(name string) string {
 	return name
 }
 
-func (t *Table) nameAt(f []byte, off uint64) uint32 {
-	recordSize, callSize, callName := uint64(44), uint64(16), uint64(4)
-	if t.old {
-		recordSize, callSize, callName = 40, 20, 12
+// Unwrap returns the function that the wrapper at pc calls, or else pc. The
+// compiler makes such a wrapper for each go statement with arguments.
+func (t *Table) Unwrap(pc uint64) uint64 {
+	if i, ok := t.find(pc); ok {
+		if info := t.funcdata(t.record(i), funcdataWrapInfo, 0, 4); len(info) == 4 {
+			return t.text + uint64(u32(info, 0))
+		}
 	}
-	npcdata, nfuncdata := uint64(u32(f, 28)), u32(f, recordSize-4)>>24
-	if npcdata > pcdataInlineIndex && nfuncdata > funcdataInlineTree {
-		index := t.valueAt(u32(f, recordSize+4*pcdataInlineIndex), off)
-		tree := u32(f, recordSize+4*(npcdata+funcdataInlineTree))
-		if index >= 0 && tree != ^uint32(0) {
-			return u32(t.bin.at(t.gofunc+uint64(tree)+uint64(index)*callSize, callSize), callName)
+	return pc
+}
+
+func (t *Table) find(pc uint64) (i int, ok bool) {
+	i = sort.Search(t.count+1, func(i int) bool { return t.entry(i) > pc }) - 1
+	return i, i >= 0 && i < t.count
+}
+
+// tables describes the two arrays that follow a function's record.
+func (t *Table) tables(f []byte) (start, npcdata, nfuncdata uint64) {
+	if start = 44; t.old {
+		start = 40
+	}
+	return start, uint64(u32(f, 28)), uint64(u32(f, start-4) >> 24)
+}
+
+// funcdata returns n bytes, from off, of one of a function's tables.
+func (t *Table) funcdata(f []byte, index, off, n uint64) []byte {
+	start, npcdata, nfuncdata := t.tables(f)
+	if at := u32(f, start+4*(npcdata+index)); index < nfuncdata && at != ^uint32(0) {
+		return t.bin.at(t.gofunc+uint64(at)+off, n)
+	}
+	return nil
+}
+
+func (t *Table) nameAt(f []byte, off uint64) uint32 {
+	callSize, callName := uint64(16), uint64(4)
+	if t.old {
+		callSize, callName = 20, 12
+	}
+	if start, npcdata, _ := t.tables(f); npcdata > pcdataInlineIndex {
+		if index := t.valueAt(u32(f, start+4*pcdataInlineIndex), off); index >= 0 {
+			if call := t.funcdata(f, funcdataInlineTree, uint64(index)*callSize, callSize); call != nil {
+				return u32(call, callName)
+			}
 		}
 	}
 	return u32(f, 4)

@@ -20,19 +20,20 @@ const (
 	addressSpace = 1 << 48
 	// pauseRing is how many cycles' end times the runtime keeps.
 	pauseRing = 256
-	// attempts is how often a reading is repeated that the target tore.
-	attempts = 4
 )
 
 // A Runtime is an Image in a running process.
 type Runtime struct {
 	*Image
-	mem  io.ReaderAt
-	bias uint64
+	mem   io.ReaderAt
+	bias  uint64
+	sleep func(time.Duration)
 }
 
 // In places the image in a process's memory, bias bytes above where it was linked.
-func (img *Image) In(mem io.ReaderAt, bias uint64) *Runtime { return &Runtime{img, mem, bias} }
+func (img *Image) In(mem io.ReaderAt, bias uint64) *Runtime {
+	return &Runtime{img, mem, bias, time.Sleep}
+}
 
 // record is a struct's bytes. Offsets into it come from a Layout, not the target.
 type record []byte
@@ -98,7 +99,9 @@ type Counters struct {
 
 // Counters reads the collector's state, in three small reads.
 func (r *Runtime) Counters() (c Counters, err error) {
-	for range attempts {
+	// The target may be caught, and even descheduled, between two of its updates.
+	for _, pause := range []time.Duration{0, 0, time.Millisecond, 10 * time.Millisecond} {
+		r.sleep(pause)
 		if c, err = r.controller(); !errors.Is(err, ErrNonsense) {
 			break
 		}
@@ -132,7 +135,7 @@ func (r *Runtime) controller() (Counters, error) {
 	}
 	if !sane || c.GOGC < -1 || c.MemoryLimit < 0 || c.Mapped == 0 ||
 		c.Freed < 0 || c.Freed > c.Allocated || c.Allocated-c.Freed > c.Mapped || c.InUse+c.Free > c.Mapped ||
-		c.Live > c.Mapped || (c.GOGC < 0) != (raw.u64(l.PercentGoal) == math.MaxUint64) {
+		c.Live > c.Mapped || !c.explains(raw.u64(l.PercentGoal)) {
 		return Counters{}, ErrNonsense
 	}
 	c.Heap = max(c.Heap, c.Live)
@@ -149,6 +152,21 @@ func (r *Runtime) controller() (Counters, error) {
 		}
 	}
 	return c, nil
+}
+
+// explains reports whether GOGC and the last cycle account for the goal that the
+// runtime worked out from them. It ties the settings to the sizes, so a layout
+// that has one of the two in the wrong place is not believed.
+func (c Counters) explains(percentGoal uint64) bool {
+	const minHeap = 4 << 20
+	if c.GOGC < 0 {
+		return percentGoal == math.MaxUint64
+	}
+	goal, growth := float64(percentGoal), float64(c.GOGC)/100
+	least := float64(c.Live) * (1 + growth)
+	most := max(least+float64(c.Roots)*growth, minHeap*growth)
+	overflows := 100*most >= math.MaxUint64
+	return overflows || 0.99*least-1 <= goal && goal <= 1.01*most+1
 }
 
 // limitGoal is the goal that keeps the runtime's memory under its limit.

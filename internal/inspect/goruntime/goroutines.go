@@ -45,7 +45,7 @@ func (r *Runtime) Goroutines() (Goroutines, error) {
 		}
 	}
 	scale := func(v uint64) float64 { return float64(v) * float64(n) / float64(max(1, sampled)) }
-	frame, _ := r.Table.Frame(largest - r.bias)
+	frame, _ := r.Table.Frame(r.Table.Unwrap(largest - r.bias))
 	return Goroutines{
 		Count: int(scale(alive)), Function: frame.Function,
 		GroupCount: int(scale(groups[largest].count)), GroupBytes: int64(scale(groups[largest].bytes)),

@@ -33,6 +33,8 @@ type Layout struct {
 	Heap struct {
 		Sweepgen int `dwarf:"mheap.sweepgen-allspans"`
 		Arenas   int `dwarf:"mheap.arenas-heapArenas|allArenas"`
+		Pages    int `dwarf:"mheap.pages-allspans"`
+		Chunks   int `dwarf:"pageAlloc.chunks"`
 	}
 	Span struct {
 		Start      int `dwarf:"mspan.startAddr"`
@@ -75,6 +77,7 @@ func layoutOf(minor int) (l Layout) {
 
 	l.Stats.PauseEnd, l.Stats.NumForced, l.Stats.CPUFraction, l.Stats.LastGCNanotime = -8*pauseRing, 4, 8, 16
 	l.Heap.Sweepgen, l.Heap.Arenas = -8, since(map[int]int{19: -80, 21: -88})
+	l.Heap.Pages, l.Heap.Chunks = since(map[int]int{19: -65840, 20: -65816, 21: -65856}), 120
 
 	s, count := &l.Span, since(map[int]int{19: 96, 21: 104, 22: 96})
 	s.Start, s.Pages, s.FreeIndex = 24, 32, 48

@@ -32,6 +32,7 @@ type Globals struct {
 	AllSpans       uint64 // mheap_.allspans
 	HeapArenas     uint64 // mheap_.heapArenas, once allArenas
 	Buckets        uint64 // mbuckets
+	BucketHash     uint64 // buckhash
 	MemProfileRate uint64
 	AllGs          uint64 // allgs
 	MaxProcs       uint64 // gomaxprocs
@@ -66,7 +67,8 @@ type search struct {
 }
 
 func searches(g *Globals, l Layout) []search {
-	const use32, use64 = gobin.Use32, gobin.Use64
+	// A build without inlining only takes a variable's address, for a call.
+	const use32, use64, address = gobin.Use32, gobin.Use64, gobin.Address
 	c := l.Controller
 	return []search{
 		{&g.Controller, 3, []anchor{
@@ -79,8 +81,10 @@ func searches(g *Globals, l Layout) []search {
 			{"(*mcache).allocLarge", first, use64, c.TotalAlloc},
 			{"(*mcache).releaseAll", first, use64, c.TotalAlloc},
 			{"gcPaceScavenger", first, use64, c.MappedReady},
-			{"sysAlloc", first, use64, c.MappedReady},
-			{"sysFree", first, use64, c.MappedReady},
+			{"sysAlloc", last, address, c.MappedReady},
+			{"sysFree", last, address, c.MappedReady},
+			{"(*mcache).refill", last, address, 0},
+			{"(*mcache).releaseAll", last, address, 0},
 		}},
 		{&g.NumGC, 2, []anchor{
 			{"(*gcCPULimiterState).accumulate", first, use32, 0},
@@ -101,7 +105,8 @@ func searches(g *Globals, l Layout) []search {
 			{"stackpoolfree", first, use64, l.Heap.Arenas},
 			{"setCheckmark", first, use64, l.Heap.Arenas},
 		}},
-		{&g.Buckets, 1, []anchor{{"mProf_FlushLocked", first, use64, 0}}},
+		{&g.Buckets, 1, []anchor{{"mProf_FlushLocked", first, use64, 0}, {"mProf_FlushLocked", last, address, 0}}},
+		{&g.BucketHash, 1, []anchor{{"stkbucket", first, use64, 0}, {"stkbucket", first, address, 0}}},
 		{&g.MemProfileRate, 1, []anchor{
 			{"nextSample", first, use64, 0},
 			{"allocmcache", first, use64, 0},

@@ -24,18 +24,64 @@ func (r *Runtime) Arenas() ([]uint64, error) {
 	if err := r.read(raw, array); err != nil {
 		return nil, err
 	}
-	var base uint64
-	if r.arch == "amd64" {
-		base = 0xffff800000000000 // so that negative addresses have an index
-	}
 	starts := make([]uint64, n)
 	for i := range starts {
-		if starts[i] = raw.u64(8*i)*ArenaBytes + base; starts[i] >= addressSpace {
+		if starts[i] = raw.u64(8*i)*ArenaBytes + r.origin(); starts[i] >= addressSpace {
 			return nil, ErrNonsense
 		}
 	}
 	slices.Sort(starts)
 	return starts, nil
+}
+
+// origin is the address that the heap's tables count from.
+func (r *Runtime) origin() uint64 {
+	if r.arch == "amd64" {
+		return 0xffff800000000000 // so that negative addresses have an index
+	}
+	return 0
+}
+
+// A Range is a stretch of addresses.
+type Range struct{ Start, End uint64 }
+
+// AbsentMetadata returns how much of the runtime's sparse tables is not resident.
+// They count in full in Counters.Mapped, but are mostly never touched.
+func (r *Runtime) AbsentMetadata(arenas []uint64, resident func(start, end uint64) int64) (absent int64) {
+	const hashBytes, chunksBytes, chunksCover = 179999 * 8, 1 << 20, 32 << 30
+	pointer := func(addr uint64) uint64 {
+		word := make(record, 8)
+		if r.read(word, addr) != nil || word.u64(0) >= addressSpace {
+			return 0
+		}
+		return word.u64(0)
+	}
+	count := func(table, size uint64) {
+		if table != 0 {
+			absent += int64(size) - resident(table, table+size)
+		}
+	}
+	if r.Globals.BucketHash != 0 {
+		count(pointer(r.Globals.BucketHash+r.bias), hashBytes)
+	}
+	l := &r.Layout.Heap
+	chunks := r.Globals.AllSpans + r.bias + uint64(l.Pages+l.Chunks)
+	records := pointer(r.Globals.HeapArenas + r.bias + uint64(l.Arenas))
+	for i, arena := range arenas {
+		offset := arena - r.origin()
+		if i == 0 || arena/chunksCover != arenas[i-1]/chunksCover {
+			count(pointer(chunks+8*(offset/chunksCover)), chunksBytes)
+		}
+		// Until Go 1.22 an arena's record opened with a bitmap of its pointers.
+		if size := map[int]uint64{19: 2 << 20, 20: 1 << 20, 21: 1 << 20}[r.minor]; size > 0 {
+			count(pointer(records+8*(offset/ArenaBytes)), size)
+		}
+		// Until Go 1.21 the scavenger's index was mapped from its very start.
+		if r.minor <= 20 && i == 0 {
+			absent += int64(offset / (32 << 20))
+		}
+	}
+	return absent
 }
 
 // A SpanKind is what a span is used for.
@@ -50,7 +96,7 @@ const (
 
 // A Span is a run of heap pages that is in use.
 type Span struct {
-	Start, End  uint64
+	Range
 	Kind        SpanKind
 	ObjectBytes int64 // the size of one slot
 	UsedBytes   int64 // in slots that are allocated
@@ -98,7 +144,7 @@ func (r *Runtime) span(raw record) (s Span, ok bool) {
 	if start%pageBytes != 0 || start >= addressSpace || pages > addressSpace/pageBytes || slot > pages*pageBytes {
 		return s, false
 	}
-	s = Span{Start: start, End: start + pages*pageBytes, ObjectBytes: int64(slot)}
+	s = Span{Range: Range{start, start + pages*pageBytes}, ObjectBytes: int64(slot)}
 	switch raw[l.State] {
 	case spanInUse:
 		s.UsedBytes = int64(min(raw.u16(l.AllocCount)*slot, pages*pageBytes))

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tare/tare/internal/inspect/goruntime"
 	"github.com/tare/tare/internal/inspect/proc"
 )
 
@@ -42,6 +43,7 @@ type Ledger struct {
 // Details are the evidence behind some parts. They are not parts themselves.
 type Details struct {
 	Untouched    int64 // live, but not resident
+	Relocated    int64 // the part of Binary that a PIE's loader wrote to, which cannot be dropped
 	ThreadStacks int64 // the part of Stacks that belongs to threads
 	ThreadArenas int64 // the part of CHeap in glibc's arenas for threads
 
@@ -52,16 +54,11 @@ type Details struct {
 	SparseObjectBytes, SparseFreeBytes, SparseUsedBytes int64
 }
 
-// A Range is a span of addresses.
-type Range struct{ Start, End uint64 }
-
-func (r Range) overlaps(m proc.Mapping) bool { return m.Start < r.End && r.Start < m.End }
-
 // Process is what is known of a process's address space.
 type Process struct {
 	Maps   []proc.Mapping
-	Shmem  int64 // RssShmem, which smaps does not give
-	Binary Range // where the executable is loaded
+	Shmem  int64           // RssShmem, which smaps does not give
+	Binary goruntime.Range // where the executable is loaded
 	Cgo    bool
 	// Arenas are the starts of the Go heap's arenas, in order. Without them the
 	// heap is recognised by its shape.
@@ -91,9 +88,13 @@ func Divide(p Process) *Accounts {
 	files := map[string]int64{}
 	for i, m := range p.Maps {
 		switch {
-		case p.Binary.overlaps(m) && (m.Name != "[heap]" || m.End <= p.Binary.End+maxPageBytes):
-			l.Globals += m.Anonymous
-			l.Binary += m.RSS - m.Anonymous
+		case m.Start < p.Binary.End && p.Binary.Start < m.End && (m.Name != "[heap]" || m.End <= p.Binary.End+maxPageBytes):
+			l.Binary += m.RSS
+			if strings.Contains(m.Perms, "w") {
+				l.Globals += take(&l.Binary, m.Anonymous)
+			} else {
+				l.Relocated += m.Anonymous
+			}
 		case m.IsFile():
 			l.OtherAnon += m.Anonymous // private copies of its pages
 			l.Files += m.RSS - m.Anonymous
@@ -147,9 +148,8 @@ func (a *Accounts) Coarse() Ledger {
 	return l
 }
 
-// Fine is the full ledger. mallocs is the resident size of the blocks that
-// malloc mapped singly.
-func (a *Accounts) Fine(t *Tally, mallocs int64) Ledger {
+// Fine is the full ledger. absent is metadata that is known not to be resident.
+func (a *Accounts) Fine(t *Tally, mallocs Mallocs, absent int64) Ledger {
 	l, heap, c := a.rest, sum(a.Heap), t.counters
 	left := heap.RSS
 
@@ -167,11 +167,12 @@ func (a *Accounts) Fine(t *Tally, mallocs int64) Ledger {
 	l.Unattributed = left
 
 	anon := sum(a.Anon).RSS
-	l.CHeap += take(&anon, mallocs)
+	l.CHeap += take(&anon, mallocs.Large+mallocs.Arenas)
+	l.ThreadArenas += mallocs.Arenas
 	// Where the kernel does not name the runtime's mappings, its counter is the
 	// most that they can hold, and so the rest is the least that the program has.
 	if a.rest.Metadata == 0 {
-		l.Metadata += take(&anon, c.Mapped-c.InUse-c.Free-t.manualSpans)
+		l.Metadata += take(&anon, c.Mapped-c.InUse-c.Free-t.manualSpans-absent)
 	}
 	l.OtherAnon += anon
 

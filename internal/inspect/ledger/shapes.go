@@ -49,15 +49,13 @@ func guessArenas(maps []proc.Mapping) (arenas []uint64) {
 	return arenas
 }
 
-// isThreadArena reports whether maps opens with arenas of glibc's malloc: aligned
-// blocks of 64 MiB, of which the last may end in a part that is only reserved.
+// isThreadArena reports whether maps opens with an arena of glibc's malloc: an
+// aligned block of 64 MiB whose end is only reserved. Full arenas merge with their
+// neighbours, and are left to FindMallocs.
 func isThreadArena(maps []proc.Mapping) bool {
 	m := maps[0]
-	if m.Name != "" || m.Start%glibcArenaBytes != 0 {
-		return false
-	}
-	return m.End%glibcArenaBytes == 0 ||
-		len(maps) > 1 && maps[1].Start == m.End && maps[1].Perms == noAccess && maps[1].End%glibcArenaBytes == 0
+	return m.Name == "" && m.Start%glibcArenaBytes == 0 && len(maps) > 1 &&
+		maps[1].Start == m.End && maps[1].Perms == noAccess && maps[1].End == m.Start+glibcArenaBytes
 }
 
 // isThreadStack reports whether m is a pthread's stack, above its guard page.
@@ -74,38 +72,62 @@ func isSharedMemory(name string) bool {
 		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// LargeMallocs returns the resident bytes of the blocks that glibc's malloc gave
-// a mapping each. The kernel merges those with their neighbours, so they are
-// found by their header, at the start of a page: zero, then the size with the
-// IS_MMAPPED flag. Only resident pages are read.
-func LargeMallocs(mem io.ReaderAt, maps []proc.Mapping, pages *proc.Residency) (total int64) {
+// Mallocs are the resident bytes of glibc's malloc that smaps does not set apart.
+type Mallocs struct {
+	Large  int64 // blocks with a mapping each
+	Arenas int64 // arenas for threads
+}
+
+// FindMallocs looks in anonymous mappings, which the kernel merges, for the
+// headers that glibc puts at the start of a page. It reads only resident pages.
+func FindMallocs(mem io.ReaderAt, maps []proc.Mapping, pages *proc.Residency) (found Mallocs) {
 	const (
-		isMmapped = 2
-		smallest  = 128 << 10
 		// The runtime's metadata lies between blocks, but seldom this much of it.
 		maxMisses = 2 << 10
 		maxReads  = 64 << 10
 		maxSteps  = 16 << 20
 	)
 	pageSize := uint64(os.Getpagesize())
-	var header [16]byte
+	var header [4]uint64
 	reads, steps := 0, 0
 	for _, m := range maps {
 		misses := 0
-		for addr := m.Start; addr < m.End && m.RSS > 0 && misses < maxMisses && reads < maxReads && steps < maxSteps; steps++ {
+		for addr := m.Start; addr < m.End && m.RSS > 0 && reads < maxReads && steps < maxSteps; steps++ {
 			size := pageSize
-			if pages.Bytes(addr, addr+1) > 0 {
+			if pages.Bytes(addr, addr+1) > 0 && binary.Read(io.NewSectionReader(mem, int64(addr), 32), binary.LittleEndian, &header) == nil {
 				reads++
 				misses++
-				_, err := mem.ReadAt(header[:], int64(addr))
-				claimed := binary.LittleEndian.Uint64(header[8:]) - isMmapped
-				if err == nil && binary.LittleEndian.Uint64(header[:]) == 0 && claimed%pageSize == 0 && claimed >= smallest && claimed <= m.End-addr {
-					size, misses = claimed, 0
-					total += pages.Bytes(addr, addr+size)
+				if n := largeBlock(header, pageSize); n > 0 && n <= m.End-addr {
+					size, misses = n, 0
+					found.Large += pages.Bytes(addr, addr+size)
+				} else if addr%glibcArenaBytes == 0 && isArenaHeader(header, pageSize) {
+					size, misses = min(glibcArenaBytes, m.End-addr), 0
+					found.Arenas += pages.Bytes(addr, addr+size)
 				}
+			}
+			if misses >= maxMisses {
+				size = glibcArenaBytes - addr%glibcArenaBytes
 			}
 			addr += size
 		}
 	}
-	return total
+	return found
+}
+
+// largeBlock returns the size of the chunk that a header opens, or 0. It is zero
+// for the previous size, then its own with the IS_MMAPPED flag.
+func largeBlock(header [4]uint64, pageSize uint64) uint64 {
+	const isMmapped, smallest = 2, 128 << 10
+	if size := header[1] - isMmapped; header[0] == 0 && size%pageSize == 0 && size >= smallest {
+		return size
+	}
+	return 0
+}
+
+// isArenaHeader recognises a heap_info: the arena's state, which follows the
+// header of its first block, the previous block, and two sizes.
+func isArenaHeader(header [4]uint64, pageSize uint64) bool {
+	state, previous, size, mapped := header[0], header[1], header[2], header[3]
+	return state > glibcArenaBytes && state%glibcArenaBytes <= 64 && previous%glibcArenaBytes == 0 &&
+		size > 0 && size <= mapped && mapped <= glibcArenaBytes && mapped%pageSize == 0
 }

@@ -94,7 +94,7 @@ func (r *Residency) readPages(pagemap io.ReaderAt, m Mapping, buf []byte) []uint
 func (r *Residency) Bytes(start, end uint64) int64 {
 	var total uint64
 	i := sort.Search(len(r.ranges), func(i int) bool { return r.ranges[i].end > start })
-	for ; i < len(r.ranges) && r.ranges[i].start < end; i++ {
+	for ; start < end && i < len(r.ranges) && r.ranges[i].start < end; i++ {
 		pages := &r.ranges[i]
 		from, to := max(start, pages.start)-pages.start, min(end, pages.end)-pages.start
 		if pages.resident == nil {

@@ -48,7 +48,7 @@ func reportFacts(r *report.Report) (facts []fact) {
 			text = collectorFact(a.AllocRate, a.CycleRate, a.GCCores) + fmt.Sprintf(" of %.2f in all", a.CPUCores)
 		}
 		facts = append(facts, fact{fmt.Sprintf("In %.3g s", max(0.1, float64(int(10*a.Seconds))/10)), text})
-		if len(r.Timeline) > 0 {
+		if len(r.Timeline) > 0 && r.Run == nil {
 			facts = append(facts, fact{"", fmt.Sprintf("RSS peaks at %s and grows %s; the live heap peaks at %s and grows %s",
 				size(a.PeakRSS), signed(a.RSSGrowth), size(a.PeakLive), signed(a.LiveGrowth))})
 		}
@@ -61,7 +61,7 @@ func collectorFact(allocRate, cycleRate, cores float64) string {
 }
 
 func heapFact(h *report.Heap) string {
-	items := []string{fmt.Sprintf("live %s (%.0f%% holds pointers)", size(h.Live), 100*h.PointerShare)}
+	items := []string{fmt.Sprintf("live %s (%.0f%% with pointers)", size(h.Live), 100*h.PointerShare)}
 	if h.Cycles == 0 {
 		items[0] = "live unknown until the first collection"
 	}
@@ -69,7 +69,7 @@ func heapFact(h *report.Heap) string {
 	if h.Goal != nil {
 		items = append(items, "goal "+size(*h.Goal))
 	}
-	items = append(items, count(h.Cycles, "collection"))
+	items = append(items, count(h.Cycles, "cycle"))
 	if h.Goroutines > 0 {
 		items = append(items, count(h.Goroutines, "goroutine"))
 	}
@@ -118,7 +118,9 @@ func traceHeadline(t *report.Trace) string {
 
 func traceFacts(t *report.Trace) []fact {
 	facts := []fact{{"Heap", fmt.Sprintf("peak live %s, peak total %s, %s", size(t.PeakLive), size(t.PeakHeap), count(t.ForcedCycles, "forced collection"))}}
-	if t.GOGC != nil {
+	if t.GOGC != nil && *t.GOGC < 5 {
+		facts = append(facts, fact{"Goal", "barely above the live heap, as under a memory limit"})
+	} else if t.GOGC != nil {
 		facts = append(facts, fact{"Goal", fmt.Sprintf("as if GOGC were about %d", *t.GOGC)})
 	}
 	if t.CycleRate > 0 {
@@ -165,12 +167,17 @@ func recommendation(t *report.Tuning) (paste, text string) {
 
 // trialCells are a trial's figures: peak RSS, overhead, CPU and collections.
 func trialCells(t, base report.Trial) [4]string {
-	half := func(s report.Spread) float64 { return 50 * (s.Max - s.Min) / max(s.Median, 1e-9) }
+	half := func(s report.Spread) string {
+		if t.Runs < 2 {
+			return ""
+		}
+		return fmt.Sprintf(" ±%.0f%%", 50*(s.Max-s.Min)/max(s.Median, 1e-9))
+	}
 	return [4]string{
-		fmt.Sprintf("%s ±%.0f%%", size(int64(t.PeakRSS.Median)), half(t.PeakRSS)),
+		size(int64(t.PeakRSS.Median)) + half(t.PeakRSS),
 		size(int64(t.Overhead.Median)),
-		fmt.Sprintf("%+.0f%% ±%.0f%%", 100*(t.CPU.Median/max(base.CPU.Median, 1e-9)-1), half(t.CPU)),
-		fmt.Sprintf("%.1f ±%.0f%%", t.CycleRate.Median, half(t.CycleRate)),
+		fmt.Sprintf("%+.0f%%%s", 100*(t.CPU.Median/max(base.CPU.Median, 1e-9)-1), half(t.CPU)),
+		fmt.Sprintf("%.1f%s", t.CycleRate.Median, half(t.CycleRate)),
 	}
 }
 

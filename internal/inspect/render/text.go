@@ -108,16 +108,17 @@ func (s *screen) sparklines(points []report.Point) {
 		var peak int64
 		next := 0
 		for cell := 1; cell <= width; cell++ {
-			// A cell shows its largest reading, or else the last one before it.
-			value := int64(-1)
-			for ; next < len(points) && (cell == width || points[next].Seconds <= from+(to-from)*float64(cell)/float64(width)); next++ {
+			// A cell shows its largest reading, or else lies between its neighbours.
+			value, end := int64(-1), from+(to-from)*float64(cell)/float64(width)
+			for ; next < len(points) && (cell == width || points[next].Seconds <= end); next++ {
 				value = max(value, series.value(points[next]))
 			}
 			if value < 0 {
-				value = series.value(points[max(0, next-1)])
+				a, b := points[max(0, next-1)], points[min(next, len(points)-1)]
+				value = series.value(a) + int64(float64(series.value(b)-series.value(a))*(end-a.Seconds)/max(b.Seconds-a.Seconds, 1e-9))
 			}
 			peak = max(peak, value)
-			line.WriteRune([]rune("▁▂▃▄▅▆▇█")[int(7.99*min(1, share(value, top)))])
+			line.WriteRune([]rune("▁▂▃▄▅▆▇█")[int(7.99*min(max(share(value, top), 0), 1))])
 		}
 		if peak > 0 {
 			s.print(faint, labelFormat, series.name)

@@ -56,6 +56,9 @@ func (g Goal) rank(trials []report.Trial) (order []int) {
 		if i == 0 {
 			return min(figure.Min, figure.Median*(1-worthwhile))
 		}
+		if strings.Contains(trials[i].Setting, "GOMEMLIMIT") { // GOGC still suits a heap that grows
+			return figure.Median * (1 + worthwhile)
+		}
 		return figure.Median
 	}
 	for i, t := range trials {

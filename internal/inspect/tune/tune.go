@@ -1,15 +1,14 @@
 // Package tune runs a command under a range of collector settings, and chooses one.
 //
-// The baseline runs first, because the memory limits worth trying depend on its
-// live heap. Then the settings take turns, round by round, so that a change in the
-// machine's load falls on all alike and shows in their spread. The choice is made
-// on medians, and since the best of many noisy figures flatters itself, it stands
-// only if one more run bears it out.
+// The settings take turns, round by round, so that a change in the machine's load
+// falls on all alike and shows in their spread. The memory limits join last, as
+// those worth trying depend on the live heap. The choice is made on medians, and
+// since the best of many noisy figures flatters itself, it stands only if one more
+// run bears it out.
 package tune
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -75,13 +74,13 @@ type tuner struct {
 	Options
 	run                     Runner
 	trials                  []*trial
-	done                    int
+	done, unplanned         int // runs, and trials still to be added
 	gogcInCode, limitInCode bool
 }
 
 // Tune runs the trials and recommends a setting.
 func Tune(ctx context.Context, run Runner, o Options) (*report.Tuning, error) {
-	t := &tuner{Options: o, run: run, trials: []*trial{{}}}
+	t := &tuner{Options: o, run: run, trials: []*trial{{}}, unplanned: 3}
 	o.Progress(0, (len(o.GOGC)+3)*o.Repeats+1, "as it is")
 	first, err := run(ctx, Setting{}, 0)
 	if err != nil {
@@ -89,22 +88,18 @@ func Tune(ctx context.Context, run Runner, o Options) (*report.Tuning, error) {
 	}
 	t.done, t.trials[0].runs = 1, []Measurement{first}
 	t.gogcInCode, t.limitInCode = first.GOGCInCode, first.LimitInCode
-	t.plan(first)
-
-	for round := range o.Repeats {
-		for i, tr := range t.trials {
-			if t.skipOverridden(tr); tr.failure != "" || round == 0 && i == 0 {
-				continue
-			}
-			m, err := t.measure(ctx, tr.setting)
-			if ctx.Err() != nil || err != nil && i == 0 {
-				return nil, errors.Join(ctx.Err(), err)
-			}
-			if err != nil {
-				tr.failure, _, _ = strings.Cut(err.Error(), "\n")
-			} else {
-				tr.runs = append(tr.runs, m)
-			}
+	for _, gogc := range o.GOGC {
+		if gogc != first.GOGC && !t.gogcInCode {
+			t.add(Setting{GOGC: fmt.Sprint(gogc)})
+		}
+	}
+	if err := t.round(ctx, 1); err != nil {
+		return nil, err
+	}
+	t.addLimits(first.Outside)
+	for runs := 1; runs <= o.Repeats; runs++ {
+		if err := t.round(ctx, runs); err != nil {
+			return nil, err
 		}
 	}
 	result := t.summarize()
@@ -117,23 +112,49 @@ func Tune(ctx context.Context, run Runner, o Options) (*report.Tuning, error) {
 	return result, nil
 }
 
-func (t *tuner) plan(baseline Measurement) {
-	add := func(s Setting) {
-		if !slices.ContainsFunc(t.trials, func(tr *trial) bool { return tr.setting == s }) {
-			t.trials = append(t.trials, &trial{setting: s})
+// round brings each trial up to a number of runs. A setting may fail, as when it
+// has the program killed, but the baseline may not.
+func (t *tuner) round(ctx context.Context, runs int) error {
+	for i, tr := range t.trials {
+		if t.skipOverridden(tr); tr.failure != "" || len(tr.runs) >= runs {
+			continue
+		}
+		switch m, err := t.measure(ctx, tr.setting); {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil:
+			tr.runs = append(tr.runs, m)
+		case i == 0:
+			return err
+		default:
+			tr.failure, _, _ = strings.Cut(err.Error(), "\n")
 		}
 	}
-	for _, gogc := range t.GOGC {
-		if gogc != baseline.GOGC && !t.gogcInCode {
-			add(Setting{GOGC: fmt.Sprint(gogc)})
-		}
+	return nil
+}
+
+func (t *tuner) add(s Setting) {
+	if !slices.ContainsFunc(t.trials, func(tr *trial) bool { return tr.setting == s }) {
+		t.trials = append(t.trials, &trial{setting: s})
 	}
+}
+
+// live is the peak live heap. One run's figure is high by what was allocated
+// during a cycle, or low because no cycle came at the peak.
+func (t *tuner) live() int64 {
+	var all []Measurement
+	for _, tr := range t.trials {
+		all = append(all, tr.runs...)
+	}
+	return int64(spread(all, func(m Measurement) float64 { return float64(m.PeakLive) }).Median)
+}
+
+func (t *tuner) addLimits(outside int64) {
 	limits := t.Limits
-	if limits == nil {
-		// The runtime needs about this much beside the heap.
-		own := baseline.PeakLive/20 + 8*mib
-		limits = []int64{baseline.PeakLive/4*5 + own, baseline.PeakLive/2*3 + own, baseline.PeakLive*3 + own}
-		if fits := (t.Goal.MaxRSS - baseline.Outside) / 100 * 95; fits > baseline.PeakLive+own {
+	if live := t.live(); limits == nil {
+		own := live/20 + 8*mib // about what the runtime needs beside the heap
+		limits = []int64{live/4*5 + own, live/2*3 + own, live*3 + own}
+		if fits := (t.Goal.MaxRSS - outside) / 100 * 95; fits > live+own {
 			limits = append(limits, fits)
 		}
 		for i := range limits {
@@ -146,9 +167,10 @@ func (t *tuner) plan(baseline Measurement) {
 			s.GOGC = ""
 		}
 		if !t.limitInCode {
-			add(s)
+			t.add(s)
 		}
 	}
+	t.unplanned = 0
 }
 
 // skipOverridden fails a trial whose setting the program is known to replace.
@@ -159,7 +181,7 @@ func (t *tuner) skipOverridden(tr *trial) {
 }
 
 func (t *tuner) measure(ctx context.Context, s Setting) (Measurement, error) {
-	total := t.done + 1
+	total := t.done + t.unplanned*t.Repeats + 1
 	for _, tr := range t.trials {
 		if tr.failure == "" {
 			total += t.Repeats - len(tr.runs)
@@ -198,12 +220,7 @@ func spread[T any](items []T, figure func(T) float64) report.Spread {
 }
 
 func (t *tuner) summarize() *report.Tuning {
-	result := &report.Tuning{Goal: t.Goal.String(), Overridden: []string{}, Notes: []string{}}
-	var all []Measurement
-	for _, tr := range t.trials {
-		all = append(all, tr.runs...)
-	}
-	result.Live = int64(spread(all, func(m Measurement) float64 { return float64(m.PeakLive) }).Median)
+	result := &report.Tuning{Goal: t.Goal.String(), Live: t.live(), Overridden: []string{}, Notes: []string{}}
 	for _, tr := range t.trials {
 		t.skipOverridden(tr)
 		result.Trials = append(result.Trials, report.Trial{

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"os/signal"
@@ -9,6 +10,8 @@ import (
 	"syscall"
 	"time"
 )
+
+var checksum uint32
 
 // batches end by themselves.
 var batches = map[string]func(){
@@ -18,8 +21,13 @@ var batches = map[string]func(){
 		work()
 	},
 	"long-work": func() {
-		link(size)
-		garbage(200 * size)
+		keep(size)
+		for i := 0; i < 200; i++ {
+			garbage(size / 8)
+			for _, b := range kept[:256] {
+				checksum += crc32.ChecksumIEEE(b)
+			}
+		}
 	},
 	"spike": func() {
 		keep(size)

@@ -7,7 +7,6 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"os"
 	"runtime"
@@ -31,6 +30,7 @@ var (
 	nodes   []*node
 	sink    []byte
 	size    int
+	pause   = 2 * time.Millisecond // after each MiB of garbage
 	profile = func(path string) {}
 )
 
@@ -47,21 +47,24 @@ var scenarios = map[string]func(){
 		link(size)
 		churn()
 	},
-	"linked": func() { link(size); debug.FreeOSMemory() },
+	"slow-pointers": func() {
+		link(size)
+		pause = 30 * time.Millisecond
+		churn()
+	},
 	"unreturned": func() {
-		// The scavenger keeps what the heap goal may need, so a far goal parks it.
-		// It starts again at the next cycle, two minutes later.
+		// With the collector off, the scavenger returns nothing.
 		debug.SetGCPercent(-1)
 		keep(size)
 		kept = nil
 		runtime.GC()
 	},
-	"dropped":  func() { keep(size); kept = nil; runtime.GC(); runtime.GC() },
 	"released": func() { keep(size); kept = nil; debug.FreeOSMemory() },
 	"fragmentation": func() {
 		all := make([]*node, size*mib/64)
 		for i := range all {
 			all[i] = new(node)
+			all[i].next = all[i]
 		}
 		for i := 0; i < len(all); i += 100 {
 			nodes = append(nodes, all[i])
@@ -88,6 +91,12 @@ var scenarios = map[string]func(){
 		for i := 0; i < len(data); i += 4096 {
 			size += int(data[i])
 		}
+	},
+	"many-spans": func() {
+		for i := 0; i < size*mib/4096; i++ {
+			kept = append(kept, touch(make([]byte, 4096)))
+		}
+		runtime.GC()
 	},
 	"off-heap-churn": func() {
 		mapAnonymous(size, syscall.MAP_PRIVATE)
@@ -159,7 +168,7 @@ func churn() {
 	go func() {
 		for i := 0; ; i++ {
 			garbage(1)
-			time.Sleep(2 * time.Millisecond)
+			time.Sleep(pause)
 			if i == 3*size {
 				close(settled)
 			}
@@ -213,5 +222,5 @@ func answer(path string) {
 			values[i] = s.Value.Uint64()
 		}
 	}
-	check(json.NewEncoder(os.Stdout).Encode(map[string]uint64{"Live": values[0], "Goal": values[1], "Cycles": values[2]}))
+	fmt.Println(values[0], values[1], values[2])
 }

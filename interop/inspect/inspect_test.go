@@ -1,0 +1,129 @@
+//go:build linux
+
+// Package inspect_test checks `tare explain` against every supported Go release
+// and against real programs. .ci/setup.d/inspect.sh installs them.
+package inspect_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/tare/tare/internal/inspect"
+	"github.com/tare/tare/internal/inspect/proc"
+	"github.com/tare/tare/internal/inspect/report"
+	"github.com/tare/tare/internal/inspect/specimen"
+)
+
+const mib = 1 << 20
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// lacking skips a test on a developer's machine, and fails it in CI.
+func lacking(t *testing.T, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+func tool(t *testing.T, name string) string {
+	t.Helper()
+	if name == "go1.26" {
+		return "go"
+	}
+	path, err := specimen.Tool(name)
+	if err != nil {
+		lacking(t, "%v", err)
+	}
+	return path
+}
+
+func build(t *testing.T, recipe specimen.Recipe) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "specimen")
+	if err := recipe.Build(path); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func start(t *testing.T, cmd *exec.Cmd) *specimen.Process {
+	t.Helper()
+	p, err := specimen.Start(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Stop)
+	return p
+}
+
+// explain also checks the ledger against the kernel's own total.
+func explain(t *testing.T, pid int) *report.Report {
+	t.Helper()
+	p := proc.Process{Root: "/", PID: pid}
+	target, err := inspect.Open(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer target.Close()
+	r, _, err := target.Explain(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var sum int64
+	for _, p := range r.Parts {
+		sum += p.Bytes
+	}
+	if sum != r.RSS || r.Go.Heap != nil && (len(r.Missing) > 0 || part(r, "unattributed") > r.RSS/20) {
+		t.Errorf("the parts sum to %d in %s", sum, text(r))
+	}
+	return r
+}
+
+func text(r *report.Report) string { return string(must(json.Marshal(r))) }
+
+func part(r *report.Report, name string) int64 {
+	for _, p := range r.Parts {
+		if p.Name == name {
+			return p.Bytes
+		}
+	}
+	return 0
+}
+
+func wantOnly(t *testing.T, r *report.Report, cause report.Cause) {
+	t.Helper()
+	if len(r.Findings) != 1 || r.Findings[0].Cause != cause {
+		t.Fatalf("want only %s in %s", cause, text(r))
+	}
+}
+
+// near checks a figure to 1%, and returns it for the log.
+func near(t *testing.T, what string, got, want int64) string {
+	t.Helper()
+	off := 100 * math.Abs(float64(got-want)) / float64(want)
+	if !(off <= 1) {
+		t.Errorf("%s is %d, want %d", what, got, want)
+	}
+	return fmt.Sprintf("%s %.3f%% off;", what, off)
+}
+
+func profileTotal(data []byte) (total int64) {
+	for _, s := range must(profile.ParseData(data)).Sample {
+		total += s.Value[3]
+	}
+	return total
+}
