@@ -115,7 +115,11 @@ func TestEachCauseIsNamedAlone(t *testing.T) {
 			}
 			// Huge pages, where they are always on, are a cause of their own.
 			env := append([]string{"GODEBUG=disablethp=1"}, strings.Fields(strings.Replace(c.env, "GODEBUG=", "GODEBUG=disablethp=1,", 1))...)
-			r, _ := explain(t, open(t, start(t, program, c.scenario, env...).PID))
+			target := open(t, start(t, program, c.scenario, env...).PID)
+			r, _ := explain(t, target)
+			if quick := must(target.QuickSnapshot()).Report(r.Activity); c.part != "" && math.Abs(float64(part(quick, c.part)-part(r, c.part))) > mib {
+				t.Errorf("a quick snapshot has %+v, and a full one %+v", quick.Parts, r.Parts)
+			}
 			text := string(must(json.Marshal(r)))
 			c.says = strings.Replace(c.says, "GODEBUG=", "GODEBUG=disablethp=1,", 1)
 			if causes(r) != c.want || r.Healthy != (c.want == "") || len(r.Missing) > 0 || !strings.Contains(text, c.says) {

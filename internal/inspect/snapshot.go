@@ -28,18 +28,44 @@ type Snapshot struct {
 	notes      []string
 }
 
+// A method is a way to learn what is resident.
+type method int
+
+const (
+	bySmaps   method = iota // the kernel's own sums
+	byPagemap               // cheaper, but blind to huge pages and lazy freeing
+)
+
+// errTryAnother reports a method that does not suit the process at present.
+var errTryAnother = errors.New("its memory changes too fast to be measured; try again")
+
 // Snapshot reads the target in full, which takes time in step with its heap.
-func (t *Target) Snapshot() (s *Snapshot, err error) {
-	// The readings are not simultaneous, and a busy heap can outrun them.
-	const attempts = 3
-	for range attempts {
-		var settled bool
-		if s, settled, err = t.readLedger(); err != nil {
+func (t *Target) Snapshot() (*Snapshot, error) {
+	return t.snapshot(bySmaps, byPagemap, bySmaps, byPagemap)
+}
+
+// QuickSnapshot is Snapshot by the cheaper method, where that explains as much.
+func (t *Target) QuickSnapshot() (*Snapshot, error) { return t.snapshot(byPagemap, bySmaps) }
+
+// snapshot tries each method until one settles: the readings are not
+// simultaneous, and a busy heap can outrun them. It keeps the best.
+func (t *Target) snapshot(methods ...method) (s *Snapshot, err error) {
+	for _, m := range methods {
+		attempt, err := t.readLedger(m)
+		if errors.Is(err, errTryAnother) {
+			continue
+		} else if err != nil {
 			return nil, t.exited(err)
 		}
-		if settled {
+		if s == nil || attempt.doubt() < s.doubt() || !s.fine && m == bySmaps {
+			s = attempt
+		}
+		if s.doubt() <= 0.02 || t.runtime == nil && m == bySmaps {
 			break
 		}
+	}
+	if s == nil {
+		return nil, errTryAnother
 	}
 	if s.noProfile = s.Why; s.Counters != nil {
 		s.readRuntime()
@@ -56,47 +82,79 @@ func (t *Target) Snapshot() (s *Snapshot, err error) {
 	return s, nil
 }
 
-func (t *Target) readLedger() (s *Snapshot, settled bool, err error) {
+// doubt is the share of RSS that the ledger does not explain.
+func (s *Snapshot) doubt() float64 {
+	if !s.fine {
+		return 1
+	}
+	return float64(s.ledger.Unattributed) / float64(max(1, s.RSS))
+}
+
+func totalRSS(maps []proc.Mapping) (rss int64) {
+	for _, m := range maps {
+		rss += m.RSS
+	}
+	return rss
+}
+
+// mappings reads the mappings, and their pages if the method has those.
+func (t *Target) mappings(m method, before proc.Status) ([]proc.Mapping, *proc.Residency, error) {
+	if m == bySmaps {
+		maps, err := t.Smaps()
+		if errors.Is(err, proc.ErrGrowing) {
+			err = errTryAnother
+		}
+		return maps, nil, err
+	}
+	maps, pages, err := t.Pages(uint64(16*before.RSS + 4<<30))
+	after, _ := t.Status()
+	rss, slack := totalRSS(maps), before.RSS/50+1<<20
+	if err != nil || rss < min(before.RSS, after.RSS)-slack || rss > max(before.RSS, after.RSS)+slack {
+		return nil, nil, errTryAnother
+	}
+	return maps, pages, nil
+}
+
+func (t *Target) readLedger(m method) (s *Snapshot, err error) {
 	s = &Snapshot{target: t}
 	if s.status, err = t.Status(); err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	maps, denied := t.Smaps()
+	maps, pages, denied := t.mappings(m, s.status)
 	if denied != nil && !errors.Is(denied, fs.ErrPermission) {
-		return nil, false, denied
+		return nil, denied
 	}
 	if s.Sample, err = t.Sample(); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	if denied != nil {
 		s.RSS, s.ledger = s.status.Anon+s.status.File+s.status.Shmem, ledger.FromStatus(s.status)
 		s.missing = append(s.missing, t.gap("whether it is Go, its mappings, heap and settings", denied))
-		return s, true, nil
+		return s, nil
 	}
-	s.RSS = 0
-	for _, m := range maps {
-		s.RSS += m.RSS
-	}
+	s.RSS = totalRSS(maps)
 	space := ledger.Process{Maps: maps, Shmem: s.status.Shmem, Binary: t.loaded, Cgo: t.Build.Cgo}
 	if s.Counters == nil {
-		s.ledger = ledger.Divide(space).Coarse()
 		s.missing = append(s.missing, t.gap("the live heap, the collector's settings and allocation sites", s.Why))
-		return s, !errors.Is(s.Why, goruntime.ErrNonsense), nil
-	}
-	if err := s.divideHeap(space); err != nil {
-		s.ledger = ledger.Divide(space).Coarse()
+	} else if err := s.divideHeap(space, pages); err != nil {
 		s.missing = append(s.missing, t.gap("the parts of the Go heap", err))
 	}
-	return s, s.fine && s.ledger.Unattributed <= s.RSS/50, nil
+	if !s.fine {
+		s.ledger = ledger.Divide(space).Coarse()
+	}
+	return s, nil
 }
 
-func (s *Snapshot) divideHeap(space ledger.Process) (err error) {
+func (s *Snapshot) divideHeap(space ledger.Process, pages *proc.Residency) (err error) {
 	t := s.target
 	if space.Arenas, err = t.runtime.Arenas(); err != nil {
 		return err
 	}
 	accounts := ledger.Divide(space)
-	pages := t.Residency(accounts.Heap)
+	anon := pages
+	if pages == nil {
+		pages, anon = t.Residency(accounts.Heap), t.Residency(accounts.Anon)
+	}
 	before, err := t.runtime.Counters()
 	if err != nil {
 		return err
@@ -114,7 +172,7 @@ func (s *Snapshot) divideHeap(space ledger.Process) (err error) {
 	}
 	var mallocs ledger.Mallocs
 	var absent int64
-	if anon := t.Residency(accounts.Anon); anon.Exact {
+	if anon.Exact {
 		absent = t.runtime.AbsentMetadata(space.Arenas, anon.Bytes)
 		if t.Build.Cgo {
 			mallocs = ledger.FindMallocs(t.mem, accounts.Anon, anon)
@@ -143,10 +201,13 @@ func (s *Snapshot) readRuntime() {
 
 func (s *Snapshot) readCgroup() {
 	var m cgroup.Memory
-	group, err := cgroup.OpenAt(s.target.Root, s.target.PID)
+	var err error
+	t := s.target
+	if t.group == nil {
+		t.group, err = cgroup.OpenAt(t.Root, t.PID)
+	}
 	if err == nil {
-		defer group.Close()
-		m, err = group.Read()
+		m, err = t.group.Read()
 	}
 	if err != nil {
 		if !errors.Is(err, cgroup.ErrNone) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/internal/bytesize"
+	"github.com/tare/tare/internal/cgroup"
 	"github.com/tare/tare/internal/inspect/gobin"
 	"github.com/tare/tare/internal/inspect/goruntime"
 	"github.com/tare/tare/internal/inspect/proc"
@@ -33,6 +34,7 @@ type Target struct {
 	loaded  goruntime.Range
 	env     map[string]string // nil if it could not be read
 	mem     *os.File
+	group   *cgroup.Group      // nil until the first snapshot
 	runtime *goruntime.Runtime // nil if the runtime cannot be read
 	blind   error              // why not
 }
@@ -136,6 +138,9 @@ func (t *Target) Close() {
 	t.unmap()
 	t.stat.Close()
 	t.mem.Close()
+	if t.group != nil {
+		t.group.Close()
+	}
 }
 
 // explained is an error with a message for people and a cause for programs.

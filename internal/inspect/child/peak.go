@@ -19,6 +19,9 @@ type peak struct {
 // snapshots. With polling, that keeps tare under 2%.
 const snapshotShare = 0.01
 
+// smallRSS is passed so quickly by a starting program that it is no step.
+const smallRSS = 32 << 20
+
 // A moment is what decides whether to take a snapshot.
 type moment struct {
 	rss, previousRSS int64
@@ -37,7 +40,7 @@ func (p *peak) wants(m moment) bool {
 	gain := float64(m.rss) / float64(p.rss)
 	level := float64(m.rss) <= 1.005*float64(m.previousRSS)
 	switch {
-	case gain >= 1.5, level && gain >= 1.1:
+	case gain >= 2 && m.rss >= smallRSS, level && gain >= 1.1:
 		return true
 	case !m.affordable:
 		return false
@@ -66,7 +69,7 @@ func (c *peakCatcher) consider(f *Follower) {
 	if !starting && !s.peak.wants(m) {
 		return
 	}
-	snapshot, err := s.Snapshot()
+	snapshot, err := s.QuickSnapshot()
 	c.spent += time.Since(begin)
 	if err != nil {
 		return

@@ -23,7 +23,7 @@ func TestSnapshotsAreFewAndNearThePeak(t *testing.T) {
 		var top, previous int64
 		taken := 0
 		for tick := range int64(36_000) {
-			m := moment{c.rss(tick), previous, time.Duration(tick+1) * step, c.affordable}
+			m := moment{c.rss(tick) << 20, previous, time.Duration(tick+1) * step, c.affordable}
 			if top, previous = max(top, m.rss), m.rss; p.wants(m) {
 				p, taken = &peak{at: m.elapsed, rss: m.rss}, taken+1
 			}

@@ -108,7 +108,7 @@ type Span struct {
 // changes while it is read may be left out.
 func (r *Runtime) Spans(visit func(Span)) error {
 	// The runtime allocates span records side by side, so one read gets many.
-	const batch, window, maxGap = 8 << 10, 256 << 10, 4 << 10
+	const batch, window, maxGap = 2 << 10, 64 << 10, 4 << 10
 	array, n, err := r.slice(r.Globals.AllSpans, maxSpans)
 	if err != nil {
 		return err

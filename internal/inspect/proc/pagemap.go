@@ -2,6 +2,7 @@ package proc
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 	"math/bits"
 	"os"
@@ -11,6 +12,7 @@ import (
 // Bits of a pagemap entry, which need no privilege beyond that for smaps.
 const (
 	pagePresent   = 63
+	pageFile      = 61
 	pageExclusive = 56
 )
 
@@ -18,7 +20,9 @@ const (
 // pages. Mappings that are wholly resident or wholly absent do not count.
 const maxPages = 64 << 20
 
-// Residency knows which pages of some mappings are in memory.
+const readBytes = 32 << 10
+
+// Residency knows which pages of some anonymous mappings are in memory.
 type Residency struct {
 	pageSize uint64
 	ranges   []pageRange
@@ -45,7 +49,7 @@ func (p Process) Residency(maps []Mapping) *Residency {
 func ReadResidency(pagemap io.ReaderAt, maps []Mapping) *Residency {
 	r := &Residency{pageSize: uint64(os.Getpagesize()), Exact: true}
 	budget := uint64(maxPages)
-	buf := make([]byte, 64<<10)
+	buf := make([]byte, readBytes)
 	for _, m := range maps {
 		if m.RSS == 0 {
 			continue
@@ -63,31 +67,87 @@ func ReadResidency(pagemap io.ReaderAt, maps []Mapping) *Residency {
 	return r
 }
 
-// readPages chooses between two readings of the entries. The shared zero page is
-// present but not in RSS, which argues for counting exclusive pages alone; but
-// pages shared since a fork, or merged by KSM, are in RSS. smaps decides.
-func (r *Residency) readPages(pagemap io.ReaderAt, m Mapping, buf []byte) []uint64 {
+// Pages is Smaps and Residency from one walk of the page tables, at a third of the
+// cost, and however fast a mapping grows. But it leaves LazyFree and HugePages
+// zero, misses anonymous pages that another process shares, and its work goes by
+// address space, of which it reads at most limit bytes.
+func (p Process) Pages(limit uint64) ([]Mapping, *Residency, error) {
+	maps, err := p.mappings("maps")
+	if err != nil {
+		return nil, nil, err
+	}
+	pagemap, err := p.Open("pagemap")
+	if err != nil {
+		return nil, nil, errors.New("its page tables cannot be read")
+	}
+	defer pagemap.Close()
+	r := &Residency{pageSize: uint64(os.Getpagesize()), Exact: true}
+	skipped := func(m Mapping) bool { return m.Perms == "---p" || m.Name == "[vsyscall]" }
+	var space uint64
+	for _, m := range maps {
+		if !skipped(m) {
+			space += m.Size()
+		}
+	}
+	if space > min(limit, maxPages*r.pageSize) {
+		return nil, nil, errors.New("its address space is too large to walk")
+	}
+	buf := make([]byte, readBytes)
+	for i := range maps {
+		m := &maps[i]
+		if skipped(*m) {
+			continue
+		}
+		t, ok := r.readTable(pagemap, *m, buf)
+		if !ok {
+			return nil, nil, ErrGone
+		}
+		m.Anonymous = int64(t.ownPages * r.pageSize)
+		m.RSS = m.Anonymous + int64(t.filePages*r.pageSize)
+		r.ranges = append(r.ranges, pageRange{m.Start, m.End, t.own})
+	}
+	return maps, r, nil
+}
+
+// A table is the page table of one mapping, one bit a page.
+type table struct {
+	present, own                      []uint64 // own: anonymous, and mapped only here
+	presentPages, ownPages, filePages uint64
+}
+
+func (r *Residency) readTable(pagemap io.ReaderAt, m Mapping, buf []byte) (t table, ok bool) {
 	count := m.Size() / r.pageSize
-	present, exclusive := make([]uint64, count/64+1), make([]uint64, count/64+1)
-	var presentPages, exclusivePages uint64
+	t.present, t.own = make([]uint64, count/64+1), make([]uint64, count/64+1)
 	for page := uint64(0); page < count; {
 		chunk := buf[:min(uint64(len(buf)), 8*(count-page))]
 		if _, err := pagemap.ReadAt(chunk, int64(8*(m.Start/r.pageSize+page))); err != nil {
-			return nil
+			return t, false
 		}
 		for ; len(chunk) > 0; chunk, page = chunk[8:], page+1 {
 			entry := binary.NativeEndian.Uint64(chunk)
-			p := entry >> pagePresent
-			e := p & (entry >> pageExclusive)
-			present[page/64] |= p << (page % 64)
-			exclusive[page/64] |= e << (page % 64)
-			presentPages, exclusivePages = presentPages+p, exclusivePages+e
+			present := entry >> pagePresent
+			file := present & (entry >> pageFile)
+			own := present &^ file & (entry >> pageExclusive)
+			t.present[page/64] |= present << (page % 64)
+			t.own[page/64] |= own << (page % 64)
+			t.presentPages, t.ownPages, t.filePages = t.presentPages+present, t.ownPages+own, t.filePages+file
 		}
 	}
-	if 2*uint64(m.RSS)/r.pageSize > presentPages+exclusivePages {
-		return present
+	return t, true
+}
+
+// readPages chooses between two readings of an anonymous mapping. The shared zero
+// page is present but not in RSS, which argues for counting its own pages alone;
+// but pages shared since a fork, or merged by KSM, are in RSS. smaps decides.
+func (r *Residency) readPages(pagemap io.ReaderAt, m Mapping, buf []byte) []uint64 {
+	t, ok := r.readTable(pagemap, m, buf)
+	switch {
+	case !ok:
+		return nil
+	case 2*uint64(m.RSS)/r.pageSize > t.presentPages+t.ownPages:
+		return t.present
 	}
-	return exclusive
+	return t.own
 }
 
 // Bytes counts the resident bytes from start up to end.

@@ -35,6 +35,12 @@ func TestSmaps(t *testing.T) {
 	}
 }
 
+func TestSmapsGivesUpOnAMappingThatKeepsGrowing(t *testing.T) {
+	if _, err := parseSmaps(strings.NewReader(smaps + strings.Repeat("c000000000-c000c00000 rw-p 00000000 00:00 0\n", 3))); !errors.Is(err, ErrGrowing) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestStatSurvivesAnyName(t *testing.T) {
 	const rest = " 1 7 7 0 7 0 0 0 0 0 150 50 0 0 20 0 4 0 300 0 2 0\n"
 	got, err := parseStat("7 (a) Z 9 (\n) S" + rest)

@@ -3,6 +3,7 @@ package proc
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"strconv"
 	"strings"
@@ -28,10 +29,16 @@ func (m Mapping) IsFile() bool {
 	return strings.HasPrefix(m.Name, "/") || strings.HasPrefix(m.Name, "[anon_shmem:")
 }
 
+// ErrGrowing reports a mapping that grows faster than smaps can measure it. The
+// kernel starts on it afresh each time, for as long as it grows.
+var ErrGrowing = errors.New("its heap grows too fast to be measured")
+
 // Smaps reads the process's mappings with their sizes. The kernel walks the
 // page tables for it, which takes some milliseconds for each resident GiB.
-func (p Process) Smaps() ([]Mapping, error) {
-	f, err := p.Open("smaps")
+func (p Process) Smaps() ([]Mapping, error) { return p.mappings("smaps") }
+
+func (p Process) mappings(name string) ([]Mapping, error) {
+	f, err := p.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -44,13 +51,20 @@ func (p Process) Smaps() ([]Mapping, error) {
 }
 
 func parseSmaps(r io.Reader) ([]Mapping, error) {
+	const maxRepeats = 3
 	var maps []Mapping
+	repeats := 0
 	lines := bufio.NewScanner(r)
 	for lines.Scan() {
 		key, value, _ := bytes.Cut(lines.Bytes(), []byte(" "))
 		if !bytes.HasSuffix(key, []byte(":")) {
 			if m, ok := parseMapping(lines.Text()); ok {
-				// A mapping that changes between two reads of the file comes again.
+				// A mapping that changes while the file is read comes again.
+				if len(maps) == 0 || maps[len(maps)-1].End <= m.Start {
+					repeats = 0
+				} else if repeats++; repeats > maxRepeats {
+					return nil, ErrGrowing
+				}
 				for len(maps) > 0 && maps[len(maps)-1].End > m.Start {
 					maps = maps[:len(maps)-1]
 				}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -22,7 +23,7 @@ var batches = map[string]func(){
 	},
 	"long-work": func() {
 		keep(size)
-		for i := 0; i < 200; i++ {
+		for rounds, _ := strconv.Atoi(os.Args[3]); rounds > 0; rounds-- {
 			garbage(size / 8)
 			for _, b := range kept[:256] {
 				checksum += crc32.ChecksumIEEE(b)
