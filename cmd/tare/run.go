@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"io"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,8 @@ such as sh -c or go run is followed to its Go child.`,
 			if err := errors.Join(inspect.Supported(), checkWritable(jsonPath, htmlPath)); err != nil {
 				return err
 			}
+			// With one processor, waking to poll wakes no other thread.
+			runtime.GOMAXPROCS(1)
 			r, status, err := child.Run(args)
 			if err == nil {
 				cmd.PrintErrln()

@@ -32,7 +32,9 @@ func (s *Snapshot) Report(activity *report.Activity) *report.Report {
 	if s.Counters != nil {
 		r.Go.Heap = s.heap()
 	}
-	if s.profile != nil {
+	if err := s.CanProfile(); err != nil && s.profile != nil {
+		r.Missing = append(r.Missing, t.gap("allocation sites", err))
+	} else if err == nil {
 		var total int64
 		r.Sites, total = s.sites()
 		r.Go.Profiled = &total

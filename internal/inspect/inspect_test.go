@@ -236,6 +236,19 @@ func TestReplacedExecutable(t *testing.T) {
 	}
 }
 
+func TestExecutableOverwrittenAfterExit(t *testing.T) {
+	path := copyProgram(t, func(b []byte) []byte { return b })
+	p := start(t, path, "live-heap 16")
+	s := must(open(t, p.PID).Snapshot())
+	p.Stop()
+	if err := os.Truncate(path, 0); err != nil {
+		t.Fatal(err)
+	}
+	if r := s.Report(nil); causes(r) != "live-heap" || len(r.Sites) > 0 || !strings.Contains(r.Missing[0].Why, "overwritten") {
+		t.Errorf("%s", must(json.Marshal(r)))
+	}
+}
+
 func TestRefusalNamesTheCommandThatWorks(t *testing.T) {
 	t.Parallel()
 	target := open(t, start(t, program, "released 64", "GODEBUG=madvdontneed=0").PID)

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -77,6 +78,9 @@ func (s *Snapshot) sites() (top []report.Site, total int64) {
 
 // CanProfile says why WriteProfile cannot work, or returns nil.
 func (s *Snapshot) CanProfile() error {
+	if s.profile != nil && s.target.overwritten() {
+		return errors.New("the executable was overwritten before its functions could be named")
+	}
 	if s.profile == nil {
 		return fmt.Errorf("process %d has no heap profile to write: %w", s.target.PID, s.noProfile)
 	}

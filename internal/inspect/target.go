@@ -29,6 +29,8 @@ type Target struct {
 
 	started time.Time
 	stat    proc.StatFile
+	exe     *os.File
+	exeInfo fs.FileInfo
 	unmap   func()
 	bin     *gobin.Binary // nil if the executable could not be read
 	loaded  goruntime.Range
@@ -89,16 +91,14 @@ func Open(p proc.Process) (_ *Target, err error) {
 func (t *Target) attach() error {
 	// /proc/PID/exe is the file that runs, even if it is deleted or in another
 	// container. Reading its tables there keeps them out of the target's RSS.
-	exe, err := t.Open("exe")
-	if err != nil {
+	var err error
+	if t.exe, err = t.Open("exe"); err != nil {
 		return err
 	}
-	defer exe.Close()
-	info, err := exe.Stat()
-	if err != nil {
+	if t.exeInfo, err = t.exe.Stat(); err != nil {
 		return err
 	}
-	file, unmap, err := mapFile(exe, info.Size())
+	file, unmap, err := mapFile(t.exe, t.exeInfo.Size())
 	if err != nil {
 		return fmt.Errorf("reading its executable: %w", err)
 	}
@@ -130,12 +130,20 @@ func (t *Target) attach() error {
 	return nil
 }
 
+// overwritten reports whether the executable has been written to, as it may be
+// once the process has ended. Its mapping would then give wrong names, or fault.
+func (t *Target) overwritten() bool {
+	now, err := t.exe.Stat()
+	return err != nil || now.Size() != t.exeInfo.Size() || !now.ModTime().Equal(t.exeInfo.ModTime())
+}
+
 // IsGo reports whether the executable could be read, and so is known to be Go.
 func (t *Target) IsGo() bool { return t.bin != nil }
 
 // Close releases the target. Its snapshots cannot make reports afterwards.
 func (t *Target) Close() {
 	t.unmap()
+	t.exe.Close()
 	t.stat.Close()
 	t.mem.Close()
 	if t.group != nil {

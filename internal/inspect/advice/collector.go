@@ -29,6 +29,17 @@ func (f *Facts) headroomAt(gogc int) int64 {
 	return max((c.Live+c.Roots)/100*int64(gogc), minHeap/100*int64(gogc)-c.Live)
 }
 
+// winAt predicts how much of the headroom that is held another GOGC gives back.
+func (f *Facts) winAt(gogc int, held int64) int64 {
+	// A long cycle starts early, at 70% of the room at the earliest, and may end
+	// short of the goal. It will use the same share of a smaller room.
+	used := 1.0
+	if f.PointerShare >= fewPointers {
+		used = min(max(float64(held)/float64(max(1, f.Counters.Goal-f.Counters.Live)), 0.7), 1)
+	}
+	return held - int64(used*float64(f.headroomAt(gogc)))
+}
+
 // coresAt estimates the collector's CPU at another GOGC: a cycle costs the same,
 // and comes as much more often as the headroom is smaller.
 func (f *Facts) coresAt(gogc int) float64 {
@@ -122,8 +133,8 @@ func (f *Facts) headroom(held int64) report.Finding {
 	}
 	finding.Evidence += fmt.Sprintf("; it uses %s of that room. %s.", size(held), f.pointers())
 
-	if gogc := f.chooseGOGC(held); gogc > 0 && f.matters(held-f.headroomAt(gogc)) {
-		finding.Bytes, finding.Predicted = held-f.headroomAt(gogc), true
+	if gogc := f.chooseGOGC(held); gogc > 0 && f.matters(f.winAt(gogc, held)) {
+		finding.Bytes, finding.Predicted = f.winAt(gogc, held), true
 		cost := fmt.Sprintf("That should take the collector from %s to %s.", cores(f.Activity.GCCores), cores(f.coresAt(gogc)))
 		if f.coresAt(gogc) < 0.005 {
 			cost = "At the present rate of allocation that costs under 0.01 cores."

@@ -59,9 +59,10 @@ func Follow(pid int) *Follower {
 }
 
 // Pause is how long to wait before the next Poll: little at first, so that a
-// brief program is seen, and then enough for polling to cost next to nothing.
+// brief program is seen, and then enough to make up for the half a millisecond
+// that waking costs in a virtual machine.
 func (f *Follower) Pause() time.Duration {
-	return min(max(time.Since(f.started)/4, 4*time.Millisecond), 100*time.Millisecond)
+	return min(max(time.Since(f.started)/4, 4*time.Millisecond), 200*time.Millisecond)
 }
 
 // Poll samples each Go process, and now and then looks for new ones.

@@ -31,8 +31,14 @@ func maxRSS(state *os.ProcessState) int64 {
 	return 0
 }
 
+// tether passes on SIGKILL, which cannot be caught and forwarded.
+func tether(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+
 // Isolate gives a command a process group of its own, for SignalGroup.
-func Isolate(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
+func Isolate(cmd *exec.Cmd) {
+	tether(cmd)
+	cmd.SysProcAttr.Setpgid = true
+}
 
 // SignalGroup signals an isolated command and all that it started, and reports
 // whether any of them was left.

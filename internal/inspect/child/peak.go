@@ -15,9 +15,9 @@ type peak struct {
 	rss      int64 // the largest at any snapshot
 }
 
-// snapshotShare of the program's CPU, or of its time if that is more, may go to
-// snapshots. With polling, that keeps tare under 2%.
-const snapshotShare = 0.01
+// Snapshots may take a share of the program's CPU, and a smaller one of its time,
+// which is for a program that idles. With polling, that keeps tare under 2%.
+const cpuShare, timeShare = 0.004, 0.001
 
 // smallRSS is passed so quickly by a starting program that it is no step.
 const smallRSS = 32 << 20
@@ -38,7 +38,7 @@ func (p *peak) wants(m moment) bool {
 		return true
 	}
 	gain := float64(m.rss) / float64(p.rss)
-	level := float64(m.rss) <= 1.005*float64(m.previousRSS)
+	level := float64(m.rss) <= 1.01*float64(m.previousRSS)
 	switch {
 	case gain >= 2 && m.rss >= smallRSS, level && gain >= 1.1:
 		return true
@@ -62,7 +62,7 @@ func (c *peakCatcher) consider(f *Follower) {
 	}
 	begin := time.Now()
 	m := moment{rss: s.Last.RSS, previousRSS: c.previousRSS, elapsed: begin.Sub(f.started)}
-	m.affordable = c.spent.Seconds() < snapshotShare*max(m.elapsed, s.Last.CPU).Seconds()
+	m.affordable = c.spent.Seconds() < cpuShare*s.Last.CPU.Seconds()+timeShare*m.elapsed.Seconds()
 	c.previousRSS = m.rss
 	// A runtime that has not yet started is worth a second look.
 	starting := s.peak != nil && s.peak.snapshot.Counters == nil && s.Last.Counters != nil

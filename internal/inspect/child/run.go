@@ -23,6 +23,7 @@ var ErrNoGo = errors.New("no Go process was seen under the command: it is not Go
 func Run(command []string) (r *report.Report, status int, err error) {
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	tether(cmd)
 	signals := make(chan os.Signal, 16)
 	for _, s := range forwarded {
 		// One that is ignored, as under nohup, stays so for the command too.

@@ -63,6 +63,7 @@ func TestEveryWrappingGivesTheSameReport(t *testing.T) {
 		"other output": around("level=info msg=\"gc done @home\"\n\xff\x00\nno newline", "\nscav 0 KiB work\n"),
 		"long lines":   around(strings.Repeat("x", 2*maxLine-70), "\n"),
 		"one line":     around(strings.Repeat("x", maxLine/3), " "),
+		"no-break":     strings.ReplaceAll(clean, " ", "\u00a0"),
 		"Go 1.13":      strings.ReplaceAll(clean, "0 MB stacks, 0 MB globals, ", ""),
 		"leak check":   strings.ReplaceAll(clean, "%:", "% (checking for goroutine leaks):"),
 		"Docker": each(lines, func(s string) string {

@@ -105,9 +105,11 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 }
 
 func (l *log) addLine(line []byte) {
-	if !bytes.Contains(line, []byte("gc ")) || !bytes.Contains(line, []byte(" @")) {
+	if !bytes.Contains(line, []byte("gc")) || !bytes.Contains(line, []byte("@")) {
 		return
 	}
+	// Text copied from a log viewer's page has no-break spaces.
+	line = bytes.ReplaceAll(line, []byte("\u00a0"), []byte(" "))
 	// JSON wrappers may escape the two signs in a GC line that need no escape.
 	if bytes.IndexByte(line, '\\') >= 0 {
 		for _, e := range [][2]string{{`\u003e`, ">"}, {`\u003E`, ">"}, {`\u002B`, "+"}, {`\/`, "/"}} {
@@ -121,7 +123,8 @@ func (l *log) addLine(line []byte) {
 		}
 		return
 	}
-	source := string(patterns().source.Find(line[:bytes.Index(line, matches[0][0])]))
+	prefix, _, _ := bytes.Cut(line, matches[0][0])
+	source := string(patterns().source.Find(prefix))
 	for _, m := range matches {
 		l.add(source, cycleOf(m))
 	}

@@ -168,7 +168,7 @@ func (b *Binary) relocations(yield func(addr, value uint64) bool) {
 	var table, size uint64
 	for d := b.dynamic; len(d) >= 16; d = d[16:] {
 		switch le.Uint64(d) {
-		case uint64(elf.DT_RELA):
+		case uint64(elf.DT_RELA): //nolint:misspell // ELF's name
 			table = le.Uint64(d[8:])
 		case uint64(elf.DT_RELASZ):
 			size = le.Uint64(d[8:])

@@ -48,7 +48,7 @@ func tiny(relocated bool) []byte {
 	put(tableAt+136, []uint32{0, 16, 8, 0}, []uint32{0, 0, 0, 0, 0, 1, 4})
 	modinfo := "0123456789abcdefpath\tcmd/x\nbuild\tCGO_ENABLED=1\n"
 	put(buildAt, []byte(buildMagic+"\x08\x02"), [16]byte{}, []byte("\x08go1.26.8"), uint8(len(modinfo)), []byte(modinfo))
-	put(dynamicAt, []uint64{uint64(elf.DT_RELA), relaAt, uint64(elf.DT_RELASZ), 72})
+	put(dynamicAt, []uint64{uint64(elf.DT_RELA), relaAt, uint64(elf.DT_RELASZ), 72}) //nolint:misspell // ELF's name
 	for i, p := range [][2]uint64{{0, tableAt}, {moduleNames, tableAt + 72}, {moduleText, textAt}} {
 		if relocated {
 			put(relaAt+24*uint64(i), []uint64{moduleAt + 8*p[0], uint64(elf.R_X86_64_RELATIVE), p[1]})
