@@ -86,7 +86,15 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 
 // read reads the target in the way that the flags ask, and prints what it finds.
 func (f *explainFlags) read(cmd *cobra.Command, target *inspect.Target) (r *report.Report, s *inspect.Snapshot, err error) {
-	emit := func(r *report.Report) error { return show(cmd, f, r, render.Terminal.Report) }
+	emit := func(r *report.Report) error {
+		// A frame is cut to the screen, and its findings matter more than its timeline.
+		const roomy = 40
+		shown := *r
+		if _, height := terminalSize(cmd.OutOrStdout()); f.watch && !f.json && height > 0 && height < roomy {
+			shown.Timeline = nil
+		}
+		return show(cmd, f, &shown, render.Terminal.Report)
+	}
 	switch {
 	case f.watch:
 		return target.Watch(cmd.Context(), refreshEvery, f.period, emit)

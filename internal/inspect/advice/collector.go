@@ -209,8 +209,11 @@ func (f *Facts) limitIgnoresOffHeap() report.Finding {
 	}
 	finding := report.Finding{
 		Cause: report.LimitIgnores, Bytes: outside,
-		Evidence: fmt.Sprintf("GOMEMLIMIT=%s does not count %s outside the Go heap (%s of it in the C heap), so the process can reach %s.",
-			size(limit), size(outside), size(l.CHeap), size(min(limit, math.MaxInt64-outside)+outside)),
+		Evidence: fmt.Sprintf("GOMEMLIMIT=%s does not count %s outside the Go heap, so the process can reach %s.",
+			size(limit), size(outside), size(min(limit, math.MaxInt64-outside)+outside)),
+	}
+	if l.CHeap >= mib {
+		finding.Evidence += fmt.Sprintf(" The C heap has %s of that.", size(l.CHeap))
 	}
 	if passesCgroup {
 		finding.Evidence += fmt.Sprintf(" Its cgroup allows %s.", size(f.CgroupLimit))
