@@ -1,0 +1,112 @@
+package cache
+
+import (
+	"github.com/tare/tare/cache/internal/index"
+	"github.com/tare/tare/cache/internal/record"
+)
+
+// Clear removes every entry of this namespace, and returns the memory that they
+// took to the system, but for what View callbacks are borrowing.
+//
+// While other namespaces hold entries, Clear has to go through the whole index;
+// writes carry on meanwhile, and those may survive it. Where the removed entries
+// were less than a quarter of a segment, their space is then kept for reuse.
+func (c *Cache) Clear() {
+	s := c.store
+	s.sizeMu.Lock()
+	defer s.sizeMu.Unlock()
+	if s.closed.Load() {
+		return
+	}
+	var free func()
+	s.exclusively(func() {
+		for i := range s.shards {
+			s.shards[i].spoilAll(c.ns)
+		}
+		if s.holdsOnly(c.ns) {
+			free = s.reset()
+		}
+	})
+	if free != nil {
+		free()
+	} else {
+		s.removeAll(c.ns)
+		s.compactAll()
+	}
+	s.memory.trim()
+}
+
+func (s *store) holdsOnly(only *namespace) bool {
+	for _, ns := range &s.namespaces {
+		if ns == nil || ns == only {
+			continue
+		}
+		for _, t := range ns.tallies {
+			if t.entries > 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// reset forgets every entry, in constant time. It runs exclusively, and returns
+// the slow part, which need not.
+func (s *store) reset() (free func()) {
+	var freeTables [maxShards]func()
+	for i := range s.shards {
+		s.shards[i].change()
+		freeTables[i] = s.shards[i].index.Detach()
+		for _, ns := range &s.namespaces {
+			if ns != nil {
+				ns.tallies[i].entries, ns.tallies[i].payloadBytes = 0, 0
+			}
+		}
+	}
+	s.sealAll()
+	segments := s.log.Detach()
+	return func() {
+		s.log.FreeAll(segments)
+		for _, free := range &freeTables {
+			free()
+		}
+	}
+}
+
+// removeAll removes a namespace's entries, holding a lock for one table at a time.
+func (s *store) removeAll(ns *namespace) {
+	var page [index.TableEntries]record.Loc
+	for cursor := uint64(0); ; {
+		sh := s.shard(cursor)
+		sh.mu.Lock()
+		locs, next := sh.index.Page(page[:0], cursor)
+		for _, loc := range locs {
+			if rec := s.log.Record(loc); rec.Namespace() == ns.id {
+				w := write{op: opRemove, key: rec.Key(), hash: s.hashOf(rec)}
+				sh.spoil(ns, &w, true)
+				var e entry
+				s.entryAt(sh.index.Find(w.hash, loc), &e)
+				s.remove(sh, w.hash, &e)
+			}
+		}
+		sh.unlock()
+		if cursor = next; cursor == 0 {
+			return
+		}
+	}
+}
+
+// compactAll frees the dead space there is now. It is bounded, so that writers
+// who keep making more cannot keep it going.
+func (s *store) compactAll() {
+	s.withoutSweeps(s.sealAll)
+	l := &s.lanes[0]
+	for range s.memory.segments.Held() / minSegmentBytes {
+		l.sweepMu.Lock()
+		freed := s.compact(l, 1)
+		l.sweepMu.Unlock()
+		if !freed {
+			return
+		}
+	}
+}

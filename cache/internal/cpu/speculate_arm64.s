@@ -1,0 +1,34 @@
+//go:build linux && !race
+
+#include "textflag.h"
+
+TEXT ·LoadFence(SB), NOSPLIT, $0-0
+	DMB $0x9 // ISHLD
+	RET
+
+TEXT ·StoreFence(SB), NOSPLIT, $0-0
+	DMB $0xa // ISHST
+	RET
+
+TEXT ·Prefetch(SB), NOSPLIT, $0-16
+	MOVD p+0(FP), R0
+	MOVD n+8(FP), R1
+	ADD  R0, R1
+	AND  $-64, R0
+
+line:
+	PRFM (R0), PLDL1KEEP
+	ADD  $64, R0
+	CMP  R1, R0
+	BLO  line
+	RET
+
+TEXT ·prefetch320(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	PRFM (R0), PLDL1KEEP
+	PRFM 64(R0), PLDL1KEEP
+	PRFM 128(R0), PLDL1KEEP
+	PRFM 192(R0), PLDL1KEEP
+	PRFM 256(R0), PLDL1KEEP
+	PRFM 312(R0), PLDL1KEEP
+	RET

@@ -1,0 +1,205 @@
+package cache
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/record"
+)
+
+// speculateBytes is the largest value that is copied without the lock. A longer
+// copy would too often be spoiled by a write to the same shard, and done twice.
+const speculateBytes = 256 << 10
+
+// Info describes an entry.
+type Info struct {
+	// TTL is the time left, or zero if the entry does not expire.
+	TTL time.Duration
+	// Version is zero until one is asked for; see Cache.Version.
+	Version uint64
+	// ValueBytes is the length of the value.
+	ValueBytes int
+	// Flags is what was stored with the value.
+	Flags uint32
+}
+
+// Get appends the value of key to dst. On a miss it returns dst and false. It
+// allocates only if dst lacks the capacity, and may overwrite that capacity
+// even when it misses.
+func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
+	return c.read(dst, key, nil)
+}
+
+// Lookup is Get, and also describes the entry.
+func (c *Cache) Lookup(dst, key []byte) ([]byte, Info, bool) {
+	q := query{maxBytes: MaxValueBytes}
+	dst, ok := c.read(dst, key, &q)
+	if !ok {
+		return dst, Info{}, false
+	}
+	return dst, q.info, true
+}
+
+// LookupInto is a Lookup that never allocates. It copies the value to the start
+// of buf if it fits. If Info.ValueBytes is over len(buf), it copies nothing and
+// counts no hit, and the caller may try again with more room.
+func (c *Cache) LookupInto(buf, key []byte) (Info, bool) {
+	q := query{maxBytes: len(buf)}
+	if _, ok := c.read(buf[:0:len(buf)], key, &q); !ok {
+		return Info{}, false
+	}
+	return q.info, true
+}
+
+// A query is what a read takes and gives besides the value.
+type query struct {
+	maxBytes int // a longer value is only described
+	info     Info
+}
+
+// Peek describes an entry without reading its value. It counts neither as a use
+// of the entry, nor as a hit or a miss.
+func (c *Cache) Peek(key []byte) (Info, bool) {
+	s, hash := c.store, c.ns.hash(key)
+	sh := s.shard(hash)
+	sh.mu.Lock()
+	defer sh.unlock()
+	var e entry
+	if !s.find(sh, c.ns, hash, key, &e) {
+		return Info{}, false
+	}
+	return describe(&e.meta, e.ttl, e.valueBytes()), true
+}
+
+func describe(meta *record.Meta, ttl int64, valueBytes int) Info {
+	return Info{TTL: time.Duration(ttl), Version: meta.Version, ValueBytes: valueBytes, Flags: meta.Flags}
+}
+
+// read appends the value of key to dst. q may be nil.
+//
+// It takes no lock for the common case, where the first candidate settles the
+// matter. This is the hottest path, and the fewer its instructions, the more of
+// one call's cache misses overlap with the next call's.
+func (c *Cache) read(dst, key []byte, q *query) ([]byte, bool) {
+	s, ns := c.store, c.ns
+	hash := ns.hash(key)
+	sh := s.shard(hash)
+	seq := sh.seq.Load()
+	// A spoiled copy must not land on the key, which the second try needs.
+	if !cpu.Speculate || seq%2 == 1 || cpu.Overlap(dst[:cap(dst)], key) {
+		return c.readLocked(hash, dst, key, q)
+	}
+	slot := sh.index.First(hash)
+	if !slot.Found() {
+		if !sh.unchanged(seq) {
+			return c.readLocked(hash, dst, key, q)
+		}
+		ns.countLookup(miss)
+		return dst, false
+	}
+
+	rec := s.log.Record(slot.Loc())
+	rec.Prefetch()
+	var out []byte
+	var sound bool
+	if plain := rec.Plain(len(key)); plain != nil && ns.id == 0 && q == nil && hasPrefix(plain, key) {
+		out, sound = append(dst, plain[len(key):]...), true //nolint:gocritic // dst is needed if the copy is spoiled
+	} else {
+		out, sound = c.speculate(sh, seq, rec, dst, key, q)
+	}
+	if !sound || !sh.unchanged(seq) {
+		// What was copied may be another key's value.
+		clear(dst[len(dst):min(len(out), cap(dst))])
+		return c.readLocked(hash, dst, key, q)
+	}
+	slot.Use()
+	ns.countLookup(hit)
+	runtime.KeepAlive(s)
+	return out, true
+}
+
+// hasPrefix saves a call for a key of two words. b is at least as long as key.
+func hasPrefix(b, key []byte) bool {
+	if n := len(key) - 8; uint(n) <= 8 {
+		return [8]byte(b) == [8]byte(key) && [8]byte(b[n:]) == [8]byte(key[n:])
+	}
+	return string(b[:len(key)]) == string(key)
+}
+
+// speculate copies the value of any live entry of key, from memory that may
+// hold nonsense.
+func (c *Cache) speculate(sh *shard, seq uint64, rec record.Record, dst, key []byte, q *query) (_ []byte, sound bool) {
+	var meta record.Meta
+	header, body, ok := rec.Match(c.ns.id, key, &meta)
+	if !ok {
+		return dst, false
+	}
+	var ttl int64
+	if meta.Deadline != 0 {
+		if ttl = meta.Deadline - c.store.now(); ttl <= 0 {
+			return dst, false
+		}
+	}
+	size := len(body)
+	if header.IsListed() {
+		// The length is about to be allocated, so it has to be true.
+		if record.List(body).Len() < 1 {
+			return dst, false
+		}
+		if size = record.List(body).ValueBytes(); size > speculateBytes || !sh.unchanged(seq) {
+			return dst, false
+		}
+	}
+	if q != nil {
+		if size > q.maxBytes {
+			return dst, false
+		}
+		q.info = describe(&meta, ttl, size)
+	}
+	if !header.IsListed() {
+		return append(dst, body...), true
+	}
+	dst = slices.Grow(dst, size)
+	for list, i := record.List(body), 0; i < list.Len(); i++ {
+		data := c.store.log.Record(list.At(i)).Data()
+		if size -= len(data); size < 0 {
+			return dst, false
+		}
+		dst = append(dst, data...)
+	}
+	return dst, true
+}
+
+func (c *Cache) readLocked(hash uint64, dst, key []byte, q *query) ([]byte, bool) {
+	s, sh := c.store, c.store.shard(hash)
+	sh.mu.Lock()
+	defer sh.unlock()
+	var e entry
+	if !s.find(sh, c.ns, hash, key, &e) {
+		c.ns.countLookup(miss)
+		return dst, false
+	}
+	if q != nil {
+		if q.info = describe(&e.meta, e.ttl, e.valueBytes()); q.info.ValueBytes > q.maxBytes {
+			return dst, true
+		}
+	}
+	e.slot.Use()
+	c.ns.countLookup(hit)
+	return s.appendValue(dst, &e), true
+}
+
+// appendValue needs the lock.
+func (s *store) appendValue(dst []byte, e *entry) []byte {
+	if !e.header.IsListed() {
+		return append(dst, e.body...)
+	}
+	list := record.List(e.body)
+	dst = slices.Grow(dst, list.ValueBytes())
+	for i := range list.Len() {
+		dst = append(dst, s.log.Record(list.At(i)).Data()...)
+	}
+	return dst
+}
