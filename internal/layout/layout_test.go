@@ -36,7 +36,7 @@ var layers = [][]string{
 
 // mayBeUnsafe lists the only packages that import unsafe.
 var mayBeUnsafe = []string{
-	"internal/sys", "offheap",
+	"internal/sys", "offheap", "record",
 	"cache/internal/cpu", "cache/internal/index", "cache/internal/segment",
 }
 

@@ -1,0 +1,64 @@
+package record
+
+import "reflect"
+
+// A NumberField is the handle for an integer, an enum or a float. T must have
+// the field's own width and sign; it may be a named type.
+type NumberField[T Number] struct {
+	handle
+	fallback T
+}
+
+// Bind resolves the handle to a field of the table or struct t.
+func (f *NumberField[T]) Bind(t *Type, name string) error {
+	err := f.bind(t, name, "NumberField["+reflect.TypeFor[T]().Kind().String()+"]")
+	if err == nil {
+		f.fallback = fromBits[T](f.field.defaultBits)
+	}
+	return err
+}
+
+// Lookup is Get, and also reports whether the field is set.
+func (f *NumberField[T]) Lookup(o Object) (T, bool) {
+	f.check(o)
+	if pos := o.find(f.place, sizeOf[T]()); pos != 0 {
+		return load[T](o.base, pos), true
+	}
+	return f.fallback, false
+}
+
+// Set sets the field, and stores x even if it is the default.
+func (f *NumberField[T]) Set(d Draft, x T) { f.setBits(d, toBits(x)) }
+
+// Mutate overwrites the field in the record's own bytes. If it is not set there
+// is nowhere to write, and Mutate returns false.
+func (f *NumberField[T]) Mutate(o Object, x T) bool { return f.mutateBits(o, toBits(x)) }
+
+// A BoolField is the handle for a bool.
+type BoolField struct {
+	handle
+	fallback bool
+}
+
+// Bind resolves the handle to a field of the table or struct t.
+func (f *BoolField) Bind(t *Type, name string) error {
+	err := f.bind(t, name, "BoolField")
+	f.fallback = err == nil && f.field.defaultBits != 0
+	return err
+}
+
+// Lookup is Get, and also reports whether the field is set.
+func (f *BoolField) Lookup(o Object) (value, set bool) {
+	f.check(o)
+	if pos := o.find(f.place, 1); pos != 0 {
+		return load[uint8](o.base, pos) != 0, true
+	}
+	return f.fallback, false
+}
+
+// Set sets the field, and stores x even if it is the default.
+func (f *BoolField) Set(d Draft, x bool) { f.setBits(d, boolBits(x)) }
+
+// Mutate overwrites the field in the record's own bytes. If it is not set there
+// is nowhere to write, and Mutate returns false.
+func (f *BoolField) Mutate(o Object, x bool) bool { return f.mutateBits(o, boolBits(x)) }

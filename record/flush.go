@@ -1,0 +1,157 @@
+package record
+
+// Flushing walks a draft together with its source, and hands each value to the
+// writer: the staged one, or else the source's. It turns a draft's cells into
+// the writer's, which hold refs in place of strings, tables and vectors.
+
+// write returns the record whose root is n, until the next write.
+func (b *Builder) write(n node, opts Options) ([]byte, *pathError) {
+	b.w.reset(b.Options.bytes(maxWriteBytes))
+	dataMark := len(b.data)
+	root, e := b.flushTable(n, b.Options.depth())
+	b.stack, b.data = b.stack[:0], b.data[:dataMark]
+	if e != nil {
+		return nil, e.inType(n.typ)
+	}
+	return b.w.finish(n.typ, root, opts)
+}
+
+// flushTable writes a node. One whose cells is -1 inherits every field.
+func (b *Builder) flushTable(n node, depth int) (uint32, *pathError) {
+	if depth <= 0 {
+		return 0, tooDeep(b.Options.depth())
+	}
+	if _, found := n.source.unknownField(); found {
+		return 0, errUnknown
+	}
+	fields, mark, dataMark := n.typ.fields, len(b.stack), len(b.data)
+	if n.cells < 0 {
+		b.stack = zeroed(b.stack, len(fields))
+	} else {
+		b.stack = append(b.stack, b.cells[n.cells:][:len(fields)]...)
+	}
+	for id, check := range n.typ.checks {
+		c := b.stack[mark+id]
+		if c.state == staged && !check.indirect || c.state == cleared || c.state == inherited && !n.source.IsSet() {
+			continue
+		}
+		switch f := fields[id]; {
+		case f.isTag(): // it comes with its union
+		case c.state == staged && check.kind == KindString:
+			b.stack[mark+id].bits = uint64(b.w.string(b.data[c.bits:][:c.n]))
+		default:
+			value, tags, e := b.flushField(f, c, n.source, depth)
+			if e != nil {
+				return 0, e.inField(f)
+			}
+			if b.stack[mark+id] = value; f.tags != nil {
+				b.stack[mark+id-1] = tags
+			}
+		}
+	}
+	ref, e := b.w.table(n.typ, b.stack[mark:], b.data)
+	b.stack, b.data = b.stack[:mark], b.data[:dataMark]
+	return ref, e
+}
+
+// flushField returns the writer's cell for a field, and for a union that of its tags too.
+func (b *Builder) flushField(f *Field, c cell, source Object, depth int) (value, tags cell, e *pathError) {
+	var old Value
+	if c.state != staged {
+		old = source.value(f)
+	}
+	switch {
+	case c.state == cleared:
+		return c, c, nil
+	case f.typ.kind != KindVector:
+		return b.flushValue(f.typ, c, old, depth)
+	case c.state == staged:
+		return refCell(b.w.packed(f, b.data[c.bits:][:c.n])), cell{}, nil
+	case c.state == inherited && !old.set:
+		return cell{}, cell{}, nil
+	case c.state == inherited && f.typ.elem.kind.inline():
+		return refCell(b.w.packed(f, old.raw(f.typ.elem.size))), cell{}, nil
+	}
+	return b.flushList(f, c, old, depth)
+}
+
+func refCell(ref uint32) cell { return cell{bits: uint64(ref), state: staged} }
+
+func (b *Builder) flushList(f *Field, list cell, old Value, depth int) (values, tags cell, e *pathError) {
+	n, mark := int(list.n), len(b.stack)
+	if list.state == inherited {
+		n = old.Len()
+		b.stack = zeroed(b.stack, n)
+	} else {
+		b.stack = append(b.stack, b.cells[list.bits:][:n]...)
+	}
+	if f.tags != nil {
+		b.stack = zeroed(b.stack, n)
+	}
+	for i := range n {
+		c, oldElement := b.stack[mark+i], Value{}
+		if c.state == inherited {
+			oldElement = old.index(uint32(i))
+		}
+		value, tag, e := b.flushValue(f.typ.elem, c, oldElement, depth)
+		if e != nil {
+			return cell{}, cell{}, e.atIndex(uint32(i))
+		}
+		if b.stack[mark+i] = value; f.tags != nil {
+			b.stack[mark+n+i] = tag
+		}
+	}
+	items := b.stack[mark:][:n]
+	if list.state == sorted {
+		b.w.sortByKey(f.typ.elem, items, b.data)
+	}
+	if values = refCell(b.w.list(f, items, b.data)); f.tags != nil {
+		tags = refCell(b.w.list(f.tags, b.stack[mark+n:], nil))
+	}
+	b.stack = b.stack[:mark]
+	return values, tags, nil
+}
+
+// flushValue flushes anything but a vector.
+func (b *Builder) flushValue(t *Type, c cell, old Value, depth int) (value, tag cell, e *pathError) {
+	inUnion := t.kind == KindUnion
+	if inUnion {
+		m := old.member
+		if c.state == staged {
+			m = t.members[c.member]
+		}
+		if m == nil && old.set {
+			return cell{}, cell{}, errUnknown
+		}
+		if m == nil {
+			return cell{}, cell{}, nil
+		}
+		t, tag = m.typ, cell{bits: m.bits, state: staged}
+	}
+	switch {
+	case c.state == staged:
+	case !old.set:
+		return cell{}, tag, nil
+	case t.kind == KindStruct:
+		c = b.newObject(old.Object(), false)
+	case t.kind.scalar():
+		c = cell{bits: old.bits, state: staged}
+	}
+
+	var ref uint32
+	switch {
+	case t.kind == KindString && c.state == staged:
+		ref = b.w.string(b.data[c.bits:][:c.n])
+	case t.kind == KindString:
+		ref = b.w.string(old.Bytes())
+	case t.kind == KindTable && c.state == staged:
+		ref, e = b.flushTable(b.nodes[c.bits], depth-1)
+	case t.kind == KindTable:
+		ref, e = b.flushTable(node{typ: t, cells: -1, source: old.Object()}, depth-1)
+	case inUnion:
+		ref = b.w.unionStruct(t, b.data[c.bits:][:t.size])
+	default:
+		return c, tag, nil
+	}
+	return refCell(ref), tag, e
+}

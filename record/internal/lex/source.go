@@ -1,0 +1,69 @@
+package lex
+
+import (
+	"bytes"
+	"fmt"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// An Error is a fault in a schema or in JSON.
+type Error struct {
+	File   string // empty if the text came with no name
+	Line   int    // from 1; 0 in a binary schema, which has no lines
+	Column int    // from 1, in characters
+	Err    error  // the cause
+}
+
+func (e *Error) Error() string {
+	switch {
+	case e.Line == 0:
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	case e.File == "":
+		return fmt.Sprintf("%d:%d: %v", e.Line, e.Column, e.Err)
+	}
+	return fmt.Sprintf("%s:%d:%d: %v", e.File, e.Line, e.Column, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// A Pos is a place in a text. Lines are counted only when there is an error.
+type Pos struct {
+	File   string
+	before []byte
+	inText bool
+}
+
+// Errorf returns an error at p.
+func (p Pos) Errorf(format string, args ...any) error {
+	e := &Error{File: p.File, Err: fmt.Errorf(format, args...)}
+	if p.inText {
+		count := func(s string) int { return bytes.Count(p.before, []byte(s)) }
+		e.Line = 1 + count("\n") + count("\r") - count("\r\n")
+		e.Column = 1 + utf8.RuneCount(p.before[bytes.LastIndexAny(p.before, "\r\n")+1:])
+	}
+	return e
+}
+
+// toUTF8 drops a byte order mark, and converts UTF-16 that has one.
+func toUTF8(text []byte) []byte {
+	if len(text) == 0 || text[0] < 0xef {
+		return text
+	}
+	converted, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return text
+	}
+	return converted
+}
+
+// Clip shortens users' text for a message.
+func Clip(text []byte) string {
+	const most = 40
+	if len(text) > most {
+		return string(bytes.ToValidUTF8(text[:most], nil)) + "..."
+	}
+	return string(text)
+}

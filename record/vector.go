@@ -1,0 +1,71 @@
+package record
+
+import "unsafe"
+
+// elements is a vector or an array that lies within its record.
+type elements struct {
+	base        unsafe.Pointer // the record's first byte
+	at          span           // size counts elements
+	recordBytes uint32
+}
+
+// Len returns the number of elements.
+func (e elements) Len() int { return int(e.at.size) }
+
+func (e elements) record() []byte { return unsafe.Slice((*byte)(e.base), e.recordBytes) }
+
+// pos returns the position of an element of size bytes.
+func (e elements) pos(i int, size uint32) uint32 {
+	checkIndex(i, e.at.size)
+	return e.at.pos + uint32(i)*size
+}
+
+// Numbers is a vector or an array of numbers. Like the other three such types, it
+// borrows the record's bytes, and its At panics if the index is out of range.
+type Numbers[T Number] struct{ elements }
+
+// At returns an element.
+func (v Numbers[T]) At(i int) (x T) { return load[T](v.base, v.pos(i, uint32(unsafe.Sizeof(x)))) }
+
+// AppendTo appends the elements to dst.
+func (v Numbers[T]) AppendTo(dst []T) []T {
+	for i := range v.Len() {
+		dst = append(dst, v.At(i))
+	}
+	return dst
+}
+
+// Bytes returns the elements as they lie in the record, little-endian. The
+// caller must not change them.
+func (v Numbers[T]) Bytes() []byte {
+	end := v.at.pos + v.at.size*sizeOf[T]()
+	return v.record()[v.at.pos:end:end]
+}
+
+// Bools is a vector or an array of bools.
+type Bools struct{ elements }
+
+// At returns an element.
+func (v Bools) At(i int) bool { return *(*byte)(unsafe.Add(v.base, v.pos(i, 1))) != 0 }
+
+// Strings is a vector of strings.
+type Strings struct{ elements }
+
+// At returns an element where it lies in the record. The caller must not change it.
+func (v Strings) At(i int) []byte {
+	buf := v.record()
+	start, n := vectorAt(buf, follow(buf, v.pos(i, offsetBytes)), 1)
+	return buf[start : start+n : start+n]
+}
+
+// Objects is a vector of tables or structs, or an array of structs.
+type Objects struct {
+	elements
+	typ *Type
+}
+
+// At returns an element.
+func (v Objects) At(i int) Object {
+	checkIndex(i, v.at.size)
+	return objectAt(v.typ, v.record(), v.at.pos+uint32(i)*v.typ.size)
+}

@@ -1,0 +1,251 @@
+package record
+
+import (
+	"errors"
+	"unicode/utf8"
+
+	"github.com/tare/tare/record/internal/flex"
+)
+
+// Verify is [Type.Open] for bytes from outside. It checks that everything in
+// the record lies within it and is aligned, that strings are UTF-8 and end in a
+// zero, that required fields are set, and that a walk over all of it stays
+// within the default [Limits]. That includes nested_flatbuffer and flexbuffer
+// fields. Fields of a newer schema are allowed, but cannot be checked.
+//
+// The error wraps [ErrInvalid] or [ErrLimit], and gives the path of the field.
+func (t *Type) Verify(record []byte) (Object, error) { return t.VerifyWith(record, Options{}) }
+
+// VerifyWith is [Type.Verify] with options.
+func (t *Type) VerifyWith(record []byte, opts Options) (Object, error) {
+	o, err := t.OpenWith(record, opts)
+	if err != nil {
+		return o, err
+	}
+	if _, err := o.verify(opts.Limits, !opts.AllowNonUTF8); err != nil {
+		return Object{typ: t}, err
+	}
+	return o, nil
+}
+
+// HasUnknownFields reports whether o, or anything in it, has a field or a union
+// member that its schema lacks. It verifies o to find out.
+func (o Object) HasUnknownFields(limits Limits) (bool, error) { return o.verify(limits, false) }
+
+func (o Object) verify(limits Limits, checkUTF8 bool) (unknown bool, err error) {
+	if !o.IsSet() || o.typ.kind != KindTable {
+		return false, nil
+	}
+	if limit := limits.bytes(maxReadBytes); int(o.at.size) > limit {
+		return false, fault(ErrLimit, "%d bytes, and MaxBytes is %d", o.at.size, limit)
+	}
+	v := newVerifier(limits, o.at.size, checkUTF8)
+	if e := v.table(o, v.maxDepth); e != nil {
+		return false, e.inType(o.typ)
+	}
+	return v.unknown, nil
+}
+
+// A check is what the verifier's inner loop needs to know of a field.
+type check struct {
+	size      uint32
+	alignMask uint8
+	kind      Kind
+	indirect  bool
+}
+
+func checkFor(f *Field) check {
+	return check{f.typ.size, uint8(f.typ.align - 1), f.typ.kind, !f.typ.kind.scalar()}
+}
+
+type verifier struct {
+	work, maxWork int64
+	maxDepth      int
+	checkUTF8     bool
+	unknown       bool      // something was met that the schema lacks
+	tables        *[]uint32 // if not nil, gets the position of each table met
+}
+
+func newVerifier(limits Limits, recordBytes uint32, checkUTF8 bool) verifier {
+	work := limits.work(recordBytes)
+	return verifier{work: work, maxWork: work, maxDepth: limits.depth(), checkUTF8: checkUTF8}
+}
+
+func (v *verifier) spend(work uint32) bool {
+	v.work -= int64(work)
+	return v.work >= 0
+}
+
+func (v *verifier) tooMuchWork() *pathError {
+	return fault(ErrLimit, "a walk takes more than MaxWork, which is %d", v.maxWork)
+}
+
+func tooDeep(maxDepth int) *pathError {
+	return fault(ErrLimit, "nested deeper than MaxDepth, which is %d", maxDepth)
+}
+
+func misplaced(what string, pos uint32) *pathError {
+	return fault(ErrInvalid, "the %s at byte %d is misaligned, or leads outside the record", what, pos)
+}
+
+func (v *verifier) table(o Object, depth int) *pathError {
+	slots := (o.vtable.size - vtableHeaderBytes) / 2
+	switch {
+	case depth <= 0:
+		return tooDeep(v.maxDepth)
+	case o.at.pos%offsetBytes != 0 || o.vtable.pos%2 != 0:
+		return misplaced("table", o.at.pos)
+	case !v.spend(tableWork + slots):
+		return v.tooMuchWork()
+	}
+	if v.tables != nil {
+		*v.tables = append(*v.tables, o.at.pos)
+	}
+	checks := o.typ.checks
+	if int(slots) <= len(checks) {
+		checks = checks[:slots]
+	} else if _, found := o.unknownField(); found {
+		v.unknown = true
+	}
+	buf := o.Record()
+	for id, c := range checks {
+		offset := uint32(loadSlot(o.base, o.vtable.pos+vtableHeaderBytes+2*uint32(id)))
+		pos := o.at.pos + offset
+		var e *pathError
+		switch {
+		case offset == 0:
+			continue
+		case pos+c.size > o.at.size || uint8(pos)&c.alignMask != 0:
+			e = misplaced("field", pos)
+		case !c.indirect:
+			continue
+		case c.kind == KindString:
+			e = v.string(buf, pos)
+		default:
+			e = v.field(o, o.typ.fields[id], pos, depth)
+		}
+		if e != nil {
+			return e.inField(o.typ.fields[id])
+		}
+	}
+	for _, f := range o.typ.required {
+		if o.find(f.place, 0) == 0 || f.typ.kind == KindUnion && o.bits(f.tags) == 0 {
+			return missing(f)
+		}
+	}
+	return nil
+}
+
+func (v *verifier) field(o Object, f *Field, pos uint32, depth int) *pathError {
+	buf := o.Record()
+	switch f.typ.kind {
+	case KindStruct:
+		if !v.spend(f.typ.size) {
+			return v.tooMuchWork()
+		}
+		return nil
+	case KindTable:
+		return v.child(f.typ, buf, pos, depth)
+	case KindUnion:
+		return v.union(f.typ, buf, pos, o.bits(f.tags), depth)
+	}
+
+	elem := f.typ.elem
+	start, n := vectorAt(buf, follow(buf, pos), elem.size)
+	switch {
+	case start == 0 || start%offsetBytes != 0:
+		return misplaced("offset of a vector", pos)
+	case !v.spend(offsetBytes + n*elem.size):
+		return v.tooMuchWork()
+	case f.nested != nil || f.flex:
+		return v.embedded(f, buf[start:start+n], depth)
+	case f.isTag() && o.find(f.tagged.place, offsetBytes) == 0 && n > 0:
+		return fault(ErrInvalid, "there are %d types, and no values", n)
+	case elem.kind.inline():
+		return nil
+	}
+	var tags Value
+	if elem.kind == KindUnion {
+		if tags = o.value(f.tags); !tags.set || tags.at.size != n {
+			return fault(ErrInvalid, "there are %d values, and %d types for them", n, tags.at.size)
+		}
+	}
+	for i := range n {
+		var e *pathError
+		switch pos := start + i*offsetBytes; elem.kind {
+		case KindString:
+			e = v.string(buf, pos)
+		case KindTable:
+			e = v.child(elem, buf, pos, depth)
+		default:
+			e = v.union(elem, buf, pos, tags.index(i).bits, depth)
+		}
+		if e != nil {
+			return e.atIndex(i)
+		}
+	}
+	return nil
+}
+
+func (v *verifier) string(buf []byte, pos uint32) *pathError {
+	start, n := vectorAt(buf, follow(buf, pos), 1)
+	switch end := start + n; {
+	case start == 0 || start%offsetBytes != 0:
+		return misplaced("offset of a string", pos)
+	case int(end) == len(buf) || buf[end] != 0:
+		return fault(ErrInvalid, "the string at byte %d does not end in a zero", start)
+	case !v.spend(offsetBytes + n):
+		return v.tooMuchWork()
+	case v.checkUTF8 && !utf8.Valid(buf[start:end]):
+		return fault(ErrInvalid, "the string at byte %d is not UTF-8", start)
+	}
+	return nil
+}
+
+func (v *verifier) child(t *Type, buf []byte, pos uint32, depth int) *pathError {
+	o := tableAt(t, buf, follow(buf, pos))
+	if !o.IsSet() {
+		return misplaced("offset of a table", pos)
+	}
+	return v.table(o, depth-1)
+}
+
+func (v *verifier) union(t *Type, buf []byte, pos uint32, tag uint64, depth int) *pathError {
+	switch m := t.memberOf(tag); {
+	case m == nil:
+		v.unknown = v.unknown || tag != 0
+	case m.typ.kind == KindTable:
+		return v.child(m.typ, buf, pos, depth)
+	case m.typ.kind == KindString:
+		return v.string(buf, pos)
+	default:
+		if value := unionAt(t, buf, pos, tag); !value.set || value.at.pos%m.typ.align != 0 {
+			return misplaced("offset of a struct", pos)
+		}
+		if !v.spend(m.typ.size) {
+			return v.tooMuchWork()
+		}
+	}
+	return nil
+}
+
+// embedded checks the bytes of a nested_flatbuffer or flexbuffer field.
+func (v *verifier) embedded(f *Field, data []byte, depth int) *pathError {
+	if f.nested != nil {
+		o, ok := f.nested.open(data, 0, false)
+		if !ok {
+			return fault(ErrInvalid, "its %d bytes are not a %v", len(data), f.nested)
+		}
+		return v.table(o, depth-1)
+	}
+	var err error
+	switch v.work, err = flex.Walk(data, nil, depth-1, v.work); {
+	case errors.Is(err, flex.ErrDepth):
+		return tooDeep(v.maxDepth)
+	case errors.Is(err, flex.ErrWork):
+		return v.tooMuchWork()
+	case err != nil:
+		return fault(ErrInvalid, "%v", err)
+	}
+	return nil
+}

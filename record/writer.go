@@ -1,0 +1,250 @@
+package record
+
+import (
+	"bytes"
+	"cmp"
+	"hash/maphash"
+	"slices"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+)
+
+// A writer lays out one record from back to front, children before parents.
+// A ref is the distance of a written thing from the record's end; 0 is none.
+//
+// flatbuffers.Builder does the buffer, alignment, strings, vectors and header.
+// Tables are placed here, since its EndObject compares each new vtable with
+// every earlier one, which takes quadratic time on tables with optional fields.
+type writer struct {
+	fb       flatbuffers.Builder
+	maxBytes int
+	full     bool // maxBytes was passed, and nothing more is written
+	vtable   []byte
+	vtables  map[uint64]uint32 // refs by hash
+}
+
+var vtableSeed = maphash.MakeSeed()
+
+func (w *writer) reset(maxBytes int) {
+	w.fb.Reset()
+	w.maxBytes, w.full = maxBytes, false
+	const cheapToClear = 1024
+	if w.vtables == nil || len(w.vtables) > cheapToClear {
+		w.vtables = map[uint64]uint32{}
+	}
+	clear(w.vtables)
+}
+
+func (w *writer) ref() uint32 { return uint32(w.fb.Offset()) }
+
+// from returns the written bytes from a ref on, until the next write.
+func (w *writer) from(ref uint32) []byte { return w.fb.Bytes[len(w.fb.Bytes)-int(ref):] }
+
+// room reports whether at least n more bytes may be written.
+func (w *writer) room(n uint64) bool {
+	const unmeasured = 1 << 17 // padding, and one vtable
+	w.full = w.full || uint64(w.ref())+n > uint64(min(w.maxBytes, maxWriteBytes-unmeasured))
+	return !w.full
+}
+
+func (w *writer) tooLarge() *pathError {
+	return fault(ErrLimit, "larger than MaxBytes, which is %d", w.maxBytes)
+}
+
+func (w *writer) string(text []byte) uint32 {
+	if !w.room(uint64(len(text))) {
+		return 0
+	}
+	return uint32(w.fb.CreateByteString(text))
+}
+
+// packed writes the vector for f whose inline elements are raw.
+func (w *writer) packed(f *Field, raw []byte) uint32 {
+	if !w.room(uint64(len(raw))) {
+		return 0
+	}
+	align := f.vectorAlign
+	if f.nested != nil || f.flex {
+		align = max(align, f.owner.schema.align)
+	}
+	w.fb.Prep(int(max(align, offsetBytes)), len(raw))
+	ref := uint32(w.fb.CreateByteVector(raw))
+	le.PutUint32(w.from(ref), uint32(len(raw))/f.typ.elem.size)
+	return ref
+}
+
+// list writes the vector for f. Its cells are as for table.
+func (w *writer) list(f *Field, items []cell, data []byte) uint32 {
+	elem := f.typ.elem
+	if !w.room(uint64(len(items)) * uint64(elem.size)) {
+		return 0
+	}
+	w.fb.StartVector(int(elem.size), len(items), int(f.vectorAlign))
+	for _, c := range slices.Backward(items) {
+		w.place(elem, c.bits, data)
+	}
+	return uint32(w.fb.EndVector(len(items)))
+}
+
+// unionStruct writes a struct that stands alone.
+func (w *writer) unionStruct(t *Type, raw []byte) uint32 {
+	if !w.room(uint64(len(raw))) {
+		return 0
+	}
+	w.fb.Prep(int(t.align), len(raw))
+	w.placeBytes(raw)
+	return w.ref()
+}
+
+// table writes a table from a cell for each field. The bits of one that is
+// staged are a scalar, the position of a struct in data, or a ref.
+func (w *writer) table(t *Type, cells []cell, data []byte) (uint32, *pathError) {
+	for _, f := range t.required {
+		if cells[f.id].state != staged {
+			return 0, missing(f)
+		}
+	}
+	size, align, slots := uint32(0), uint32(offsetBytes), uint32(0)
+	for id, c := range t.checks {
+		if cells[id].state == staged {
+			size, align, slots = size+c.size, max(align, uint32(c.alignMask)+1), uint32(id)+1
+		}
+	}
+	if size = alignUp(size, offsetBytes) + offsetBytes; size > maxInlineBytes {
+		return 0, fault(ErrLimit, "the fields take %d bytes, and a table holds %d", size, maxInlineBytes)
+	}
+	if !w.room(uint64(size)) {
+		return 0, w.tooLarge()
+	}
+	vtable := zeroed(w.vtable[:0], int(vtableHeaderBytes+2*slots))
+	w.vtable = vtable
+	w.fb.Prep(int(align), 0)
+	w.fb.Prep(1, int(size)+len(vtable))
+
+	// In this order the fields need no padding between them.
+	ref := w.ref() + size
+	for _, f := range t.layout {
+		if c := &cells[f.id]; c.state == staged {
+			w.place(f.typ, c.bits, data)
+			le.PutUint16(vtable[f.place.slot:], uint16(ref-w.ref()))
+		}
+	}
+	w.fb.Pad(int(ref - w.ref()))
+	le.PutUint16(vtable, uint16(len(vtable)))
+	le.PutUint16(vtable[2:], uint16(size))
+
+	hash := maphash.Bytes(vtableSeed, vtable)
+	vtableRef := w.vtables[hash]
+	if !bytes.HasPrefix(w.from(vtableRef), vtable) {
+		w.placeBytes(vtable)
+		vtableRef = w.ref()
+		w.vtables[hash] = vtableRef
+	}
+	le.PutUint32(w.from(ref), vtableRef-ref)
+	return ref, nil
+}
+
+func missing(f *Field) *pathError {
+	return fault(ErrInvalid, "it is required, and not set").inField(f)
+}
+
+// place writes a field or an element, for which room has been prepared.
+func (w *writer) place(t *Type, bits uint64, data []byte) {
+	switch {
+	case t.kind == KindStruct:
+		w.placeBytes(data[bits:][:t.size])
+	case t.size == 1:
+		w.fb.PlaceUint8(uint8(bits))
+	case t.size == 2:
+		w.fb.PlaceUint16(uint16(bits))
+	case t.size == 8:
+		w.fb.PlaceUint64(bits)
+	case t.kind.scalar() || bits == 0: // a union that is NONE has no ref
+		w.fb.PlaceUint32(uint32(bits))
+	default:
+		w.fb.PlaceUint32(w.ref() + offsetBytes - uint32(bits))
+	}
+}
+
+func (w *writer) placeBytes(raw []byte) {
+	for ; len(raw) >= 8; raw = raw[:len(raw)-8] {
+		w.fb.PlaceUint64(le.Uint64(raw[len(raw)-8:]))
+	}
+	for _, b := range slices.Backward(raw) {
+		w.fb.PlaceByte(b)
+	}
+}
+
+// finish writes the header, and returns the record until the next reset.
+func (w *writer) finish(t *Type, root uint32, opts Options) ([]byte, *pathError) {
+	if !w.room(0) {
+		return nil, w.tooLarge()
+	}
+	offset, identifier := flatbuffers.UOffsetT(root), stringBytes(t.schema.identifier)
+	switch plain := opts.NoIdentifier || len(identifier) == 0; {
+	case plain && opts.SizePrefixed:
+		w.fb.FinishSizePrefixed(offset)
+	case plain:
+		w.fb.Finish(offset)
+	case opts.SizePrefixed:
+		w.fb.FinishSizePrefixedWithFileIdentifier(offset, identifier)
+	default:
+		w.fb.FinishWithFileIdentifier(offset, identifier)
+	}
+	if !w.room(0) {
+		return nil, w.tooLarge()
+	}
+	return w.fb.FinishedBytes(), nil
+}
+
+// sortByKey orders the cells of a list of tables or structs, if they have a key.
+func (w *writer) sortByKey(t *Type, items []cell, data []byte) {
+	if t.key == nil || w.full {
+		return
+	}
+	// Position 0 would mean "no table", so look from one byte earlier.
+	key, size := t.key, w.ref()+1
+	w.fb.Prep(1, 1)
+	written := w.from(size)
+	keyOf := func(c cell) Value {
+		if t.kind == KindStruct {
+			return valueAt(key.typ, data[c.bits:][:t.size], key.structOffset())
+		}
+		return tableAt(t, written, size-uint32(c.bits)).value(key)
+	}
+	slices.SortStableFunc(items, func(a, b cell) int { return compareKeys(keyOf(a), keyOf(b)) })
+}
+
+func compareKeys(a, b Value) (order int) {
+	switch kind := a.typ.kind; {
+	case kind == KindString:
+		return bytes.Compare(a.Bytes(), b.Bytes())
+	case kind.float():
+		return cmp.Compare(a.Float(), b.Float())
+	case kind.signed():
+		return cmp.Compare(a.Int(), b.Int())
+	case kind.scalar():
+		return cmp.Compare(a.bits, b.bits)
+	case !a.set || !b.set:
+		return cmp.Compare(boolBits(a.set), boolBits(b.set))
+	case kind == KindArray:
+		for i := uint32(0); i < a.at.size && order == 0; i++ {
+			order = compareKeys(a.index(i), b.index(i))
+		}
+	default:
+		for i := 0; i < len(a.typ.fields) && order == 0; i++ {
+			f := a.typ.fields[i]
+			offset := f.structOffset()
+			order = compareKeys(valueAt(f.typ, a.buf, a.at.pos+offset), valueAt(f.typ, b.buf, b.at.pos+offset))
+		}
+	}
+	return order
+}
+
+// zeroed appends n zero elements. Unlike append with make, it does not allocate
+// under the race detector either.
+func zeroed[T any](s []T, n int) []T {
+	s = slices.Grow(s, n)[:len(s)+n]
+	clear(s[len(s)-n:])
+	return s
+}
