@@ -217,30 +217,35 @@ func (b *Builder) open(at int, old Value, t *Type, m *Member) Draft {
 	return b.draft(t, c)
 }
 
-// reserve makes room in data for a string or a packed vector of f.
-func (b *Builder) reserve(f *Field, n uint64) (c cell, room []byte, ok bool) {
-	if limit := b.Options.bytes(maxWriteBytes); n > uint64(limit) {
-		b.fail(f, fault(ErrLimit, "%d bytes, and MaxBytes is %d", n, limit))
-		return cell{state: cleared}, nil, false
+// fits reports whether a string or a packed vector of f is small enough to stage.
+func (b *Builder) fits(f *Field, n uint64) bool {
+	if n > uint64(b.Options.bytes(maxWriteBytes)) {
+		b.tooLarge(f, n)
+		return false
 	}
-	start := len(b.data)
-	b.data = zeroed(b.data, int(n))
-	return cell{bits: uint64(start), n: uint32(n), state: staged}, b.data[start:], true
+	return true
+}
+
+func (b *Builder) tooLarge(f *Field, n uint64) {
+	b.fail(f, fault(ErrLimit, "%d bytes, and MaxBytes is %d", n, b.Options.bytes(maxWriteBytes)))
 }
 
 func (b *Builder) newString(f *Field, text []byte) cell {
-	c, room, ok := b.reserve(f, uint64(len(text)))
-	if copy(room, text); ok && !b.Options.AllowNonUTF8 && !utf8.Valid(text) {
+	if !b.fits(f, uint64(len(text))) {
+		return cell{state: cleared}
+	}
+	start := len(b.data)
+	b.data = append(b.data, text...)
+	if !b.Options.AllowNonUTF8 && !utf8.Valid(text) {
 		b.fail(f, fault(ErrInvalid, "the string is not UTF-8"))
 	}
-	return c
+	return cell{bits: uint64(start), n: uint32(len(text)), state: staged}
 }
 
 // old returns what the draft's source has for f.
 func (d Draft) old(f *Field) Value { return d.b.nodes[d.of.node].source.value(f) }
 
 // list gives the vector f a cell for each element, and returns the vector's own.
-// A list has room for its length rounded up to a power of two.
 func (d Draft) list(f *Field) (at int) {
 	b, at := d.b, d.at+int(f.id)
 	if c := b.cells[at]; c.state < listed {
@@ -248,10 +253,17 @@ func (d Draft) list(f *Field) (at int) {
 		if c.state == inherited {
 			n = d.old(f).at.size
 		}
-		b.cells[at] = cell{bits: uint64(len(b.cells)), n: n, state: listed}
-		b.cells = zeroed(b.cells, listRoom(n))
+		c = b.newList(n)
+		b.cells[at] = c
 	}
 	return at
+}
+
+// newList makes room for n cells, rounded up to a power of two.
+func (b *Builder) newList(n uint32) cell {
+	list := cell{bits: uint64(len(b.cells)), n: n, state: listed}
+	b.cells = zeroed(b.cells, listRoom(n))
+	return list
 }
 
 func listRoom(n uint32) int {

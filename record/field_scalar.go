@@ -28,7 +28,13 @@ func (f *NumberField[T]) Lookup(o Object) (T, bool) {
 }
 
 // Set sets the field, and stores x even if it is the default.
-func (f *NumberField[T]) Set(d Draft, x T) { f.setBits(d, toBits(x)) }
+func (f *NumberField[T]) Set(d Draft, x T) {
+	if f.checkDraft(d); f.inStruct() {
+		putBits(f.inline(d), toBits(x))
+	} else {
+		f.store(d, cell{bits: toBits(x), state: staged})
+	}
+}
 
 // Mutate overwrites the field in the record's own bytes. If it is not set there
 // is nowhere to write, and Mutate returns false.
@@ -57,7 +63,13 @@ func (f *BoolField) Lookup(o Object) (value, set bool) {
 }
 
 // Set sets the field, and stores x even if it is the default.
-func (f *BoolField) Set(d Draft, x bool) { f.setBits(d, boolBits(x)) }
+func (f *BoolField) Set(d Draft, x bool) {
+	if f.checkDraft(d); f.inStruct() {
+		putBits(f.inline(d), boolBits(x))
+	} else {
+		f.store(d, cell{bits: boolBits(x), state: staged})
+	}
+}
 
 // Mutate overwrites the field in the record's own bytes. If it is not set there
 // is nowhere to write, and Mutate returns false.

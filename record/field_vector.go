@@ -25,9 +25,13 @@ func (h *handle) setPacked(d Draft, n int) (room []byte, ok bool) {
 	h.checkDraft(d)
 	t := h.field.typ
 	if t.kind == KindVector {
-		c, room, ok := d.b.reserve(h.field, uint64(n)*uint64(t.elem.size))
-		h.store(d, c)
-		return room, ok
+		b, start, size := d.b, len(d.b.data), uint64(n)*uint64(t.elem.size)
+		if !b.fits(h.field, size) {
+			return nil, false
+		}
+		b.data = zeroed(b.data, int(size))
+		h.store(d, cell{bits: uint64(start), n: uint32(size), state: staged})
+		return b.data[start:], true
 	}
 	if n != int(t.length) {
 		d.b.fail(h.field, fault(ErrInvalid, "the array has %d elements, not %d", t.length, n))
@@ -113,11 +117,13 @@ func (f *StringsField) Get(o Object) Strings { return Strings{f.elements(o)} }
 
 // Set sets the field to a copy of values.
 func (f *StringsField) Set(d Draft, values []string) {
-	f.Clear(d)
-	d.list(f.field)
-	for _, s := range values {
-		f.Append(d, s)
+	f.checkDraft(d)
+	b := d.b
+	list := b.newList(uint32(len(values)))
+	for i, s := range values {
+		b.cells[int(list.bits)+i] = b.newString(f.field, stringBytes(s))
 	}
+	f.store(d, list)
 }
 
 // Append adds a copy of s.

@@ -30,22 +30,23 @@ func (b *Builder) flushTable(n node, depth int) (uint32, *pathError) {
 	} else {
 		b.stack = append(b.stack, b.cells[n.cells:][:len(fields)]...)
 	}
-	for id, check := range n.typ.checks {
-		c := b.stack[mark+id]
-		if c.state == staged && !check.indirect || c.state == cleared || c.state == inherited && !n.source.IsSet() {
-			continue
-		}
-		switch f := fields[id]; {
-		case f.isTag(): // it comes with its union
-		case c.state == staged && check.kind == KindString:
-			b.stack[mark+id].bits = uint64(b.w.string(b.data[c.bits:][:c.n]))
-		default:
+	if n.source.IsSet() {
+		inheritScalars(b.stack[mark:], n.source)
+	}
+	for _, s := range n.typ.indirect {
+		at := mark + int(s.id)
+		switch c := b.stack[at]; {
+		case c.state == cleared || c.state == inherited && !n.source.IsSet():
+		case c.state == staged && s.kind == KindString:
+			b.stack[at].bits = uint64(b.w.string(b.data[c.bits:][:c.n]))
+		case !fields[s.id].isTag(): // tags come with their union
+			f := fields[s.id]
 			value, tags, e := b.flushField(f, c, n.source, depth)
 			if e != nil {
 				return 0, e.inField(f)
 			}
-			if b.stack[mark+id] = value; f.tags != nil {
-				b.stack[mark+id-1] = tags
+			if b.stack[at] = value; f.tags != nil {
+				b.stack[at-1] = tags
 			}
 		}
 	}
@@ -54,17 +55,26 @@ func (b *Builder) flushTable(n node, depth int) (uint32, *pathError) {
 	return ref, e
 }
 
+func inheritScalars(cells []cell, source Object) {
+	buf := source.Record()
+	for id, f := range source.typ.fields {
+		if cells[id].state == inherited && f.typ.kind.scalar() && !f.isTag() {
+			if pos := source.find(f.place, f.typ.size); pos != 0 {
+				cells[id] = cell{bits: getBits(buf[pos:][:f.typ.size]), state: staged}
+			}
+		}
+	}
+}
+
 // flushField returns the writer's cell for a field, and for a union that of its tags too.
 func (b *Builder) flushField(f *Field, c cell, source Object, depth int) (value, tags cell, e *pathError) {
 	var old Value
-	if c.state != staged {
+	if c.state != staged && source.IsSet() {
 		old = source.value(f)
 	}
 	switch {
-	case c.state == cleared:
-		return c, c, nil
 	case f.typ.kind != KindVector:
-		return b.flushValue(f.typ, c, old, depth)
+		return b.flushValue(f.typ, c, &old, depth)
 	case c.state == staged:
 		return refCell(b.w.packed(f, b.data[c.bits:][:c.n])), cell{}, nil
 	case c.state == inherited && !old.set:
@@ -72,12 +82,12 @@ func (b *Builder) flushField(f *Field, c cell, source Object, depth int) (value,
 	case c.state == inherited && f.typ.elem.kind.inline():
 		return refCell(b.w.packed(f, old.raw(f.typ.elem.size))), cell{}, nil
 	}
-	return b.flushList(f, c, old, depth)
+	return b.flushList(f, c, &old, depth)
 }
 
 func refCell(ref uint32) cell { return cell{bits: uint64(ref), state: staged} }
 
-func (b *Builder) flushList(f *Field, list cell, old Value, depth int) (values, tags cell, e *pathError) {
+func (b *Builder) flushList(f *Field, list cell, old *Value, depth int) (values, tags cell, e *pathError) {
 	n, mark := int(list.n), len(b.stack)
 	if list.state == inherited {
 		n = old.Len()
@@ -88,12 +98,17 @@ func (b *Builder) flushList(f *Field, list cell, old Value, depth int) (values, 
 	if f.tags != nil {
 		b.stack = zeroed(b.stack, n)
 	}
+	var oldElement Value
 	for i := range n {
-		c, oldElement := b.stack[mark+i], Value{}
+		c := b.stack[mark+i]
+		if c.state == staged && f.typ.elem.kind == KindString {
+			b.stack[mark+i].bits = uint64(b.w.string(b.data[c.bits:][:c.n]))
+			continue
+		}
 		if c.state == inherited {
 			oldElement = old.index(uint32(i))
 		}
-		value, tag, e := b.flushValue(f.typ.elem, c, oldElement, depth)
+		value, tag, e := b.flushValue(f.typ.elem, c, &oldElement, depth)
 		if e != nil {
 			return cell{}, cell{}, e.atIndex(uint32(i))
 		}
@@ -112,8 +127,8 @@ func (b *Builder) flushList(f *Field, list cell, old Value, depth int) (values, 
 	return values, tags, nil
 }
 
-// flushValue flushes anything but a vector.
-func (b *Builder) flushValue(t *Type, c cell, old Value, depth int) (value, tag cell, e *pathError) {
+// flushValue flushes anything but a vector. Old counts only if c is inherited.
+func (b *Builder) flushValue(t *Type, c cell, old *Value, depth int) (value, tag cell, e *pathError) {
 	inUnion := t.kind == KindUnion
 	if inUnion {
 		m := old.member
@@ -134,8 +149,6 @@ func (b *Builder) flushValue(t *Type, c cell, old Value, depth int) (value, tag 
 		return cell{}, tag, nil
 	case t.kind == KindStruct:
 		c = b.newObject(old.Object(), false)
-	case t.kind.scalar():
-		c = cell{bits: old.bits, state: staged}
 	}
 
 	var ref uint32

@@ -88,14 +88,6 @@ func (h *handle) cellAt(d Draft) int { return d.at + int(h.field.id) }
 
 func (h *handle) store(d Draft, c cell) { d.b.cells[h.cellAt(d)] = c }
 
-func (h *handle) setBits(d Draft, bits uint64) {
-	if h.checkDraft(d); h.inStruct() {
-		putBits(h.inline(d), bits)
-	} else {
-		h.store(d, cell{bits: bits, state: staged})
-	}
-}
-
 func (h *handle) mutateBits(o Object, bits uint64) bool {
 	if h.field == nil || h.owner != o.typ {
 		panic(misuse{h.field, o.typ})

@@ -68,8 +68,7 @@ func (p *jsonPrinter) field(o Object, f *Field) *pathError {
 	case !v.set && f.optional:
 		p.Null()
 	case f.nested != nil:
-		nested, _ := f.nested.open(v.Bytes(), 0, false)
-		return p.object(nested)
+		return p.object(nestedRoot(f.nested, v.Bytes()))
 	case f.flex:
 		if _, err := flex.Walk(v.Bytes(), &p.Printer, p.opts.depth(), math.MaxInt64); err != nil {
 			return fault(ErrInvalid, "%v", err)

@@ -11,6 +11,10 @@ func load[T Number](base unsafe.Pointer, pos uint32) T { return *(*T)(unsafe.Add
 
 func loadSlot(base unsafe.Pointer, pos uint32) uint16 { return *(*uint16)(unsafe.Add(base, pos)) }
 
+func load32(buf []byte, pos uint32) uint32 {
+	return *(*uint32)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(buf)), pos))
+}
+
 func storeAll[T Number](dst []byte, values []T) {
 	copy(dst, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(dst)))
 }

@@ -15,6 +15,8 @@ func loadSlot(base unsafe.Pointer, pos uint32) uint16 {
 	return le.Uint16((*[2]byte)(unsafe.Add(base, pos))[:])
 }
 
+func load32(buf []byte, pos uint32) uint32 { return le.Uint32(buf[pos:]) }
+
 func storeAll[T Number](dst []byte, values []T) {
 	size := int(sizeOf[T]())
 	for i, x := range values {

@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
 	"unsafe"
@@ -38,8 +39,10 @@ var le = binary.LittleEndian
 // If t is the root_type and the schema has a file_identifier, the record must
 // have it too.
 func (t *Type) Open(record []byte) (Object, error) {
-	if o, ok := t.open(record, 0, true); ok {
-		return o, nil
+	if t != nil && t.kind == KindTable && len(record) >= minBytes && len(record) <= maxReadBytes && t.identifies(record) {
+		if o := tableAt(t, record, follow(record, 0)); o.IsSet() {
+			return o, nil
+		}
 	}
 	return t.OpenWith(record, Options{})
 }
@@ -60,44 +63,38 @@ func (t *Type) OpenWith(record []byte, opts Options) (Object, error) {
 		return Object{typ: t}, fault(ErrLimit, "%d bytes, and MaxBytes is %d", size, limit)
 	}
 	record = record[:size]
-	o, ok := t.open(record, start, !opts.NoIdentifier)
-	if ok {
-		return o, nil
-	}
-	if header := record[start:]; len(header) < 2*offsetBytes {
+	switch header := record[start:]; {
+	case len(header) < minBytes:
 		return Object{typ: t}, fault(ErrInvalid, "%d bytes are too few", len(header))
-	} else if !opts.NoIdentifier && !t.identifies(header) {
-		return Object{typ: t}, fault(ErrInvalid, "the file identifier is %q, not %q", header[4:8], t.schema.identifier)
+	case !opts.NoIdentifier && !t.identifies(header):
+		return Object{typ: t}, fault(ErrInvalid, "the file identifier is %q, not %q", header[4:8], t.identifier)
 	}
-	return Object{typ: t}, fault(ErrInvalid, "the root table lies outside the %d bytes", size)
+	o := tableAt(t, record, follow(record, uint32(start)))
+	if !o.IsSet() {
+		return o, fault(ErrInvalid, "the root table lies outside the %d bytes", size)
+	}
+	return o, nil
 }
 
 func notTable(t *Type) error {
 	if t == nil {
-		return fmt.Errorf("record: the type is nil, as Root is for a schema with no root_type")
+		return errors.New("record: the type is nil, as Root is for a schema with no root_type")
 	}
 	return fmt.Errorf("record: the root of a record is a table, and %v is not", t)
 }
 
-func (t *Type) open(record []byte, start int, checkIdentifier bool) (Object, bool) {
-	if t == nil || t.kind != KindTable || len(record) < start+2*offsetBytes || len(record) > maxReadBytes ||
-		checkIdentifier && !t.identifies(record[start:]) {
-		return Object{}, false
-	}
-	o := tableAt(t, record, follow(record, uint32(start)))
-	return o, o.IsSet()
+func (t *Type) identifies(header []byte) bool {
+	return len(t.identifier) != 4 || string(header[4:8]) == t.identifier[:4]
 }
 
-func (t *Type) identifies(header []byte) bool {
-	s := t.schema
-	return t != s.root || len(s.identifier) != 4 || string(header[4:8]) == s.identifier[:4]
-}
+// nestedRoot opens the bytes of a nested_flatbuffer, which need no identifier.
+func nestedRoot(t *Type, record []byte) Object { return tableAt(t, record, follow(record, 0)) }
 
 // follow returns where the offset at pos points, if four bytes fit there. It
 // returns 0 if not, or if pos is not within buf. No offset can point to 0.
 func follow(buf []byte, pos uint32) uint32 {
 	if uint64(pos)+offsetBytes <= uint64(len(buf)) {
-		if offset := le.Uint32(buf[pos:]); offset-1 < uint32(len(buf))-offsetBytes-pos {
+		if offset := load32(buf, pos); offset-1 < uint32(len(buf))-offsetBytes-pos {
 			return pos + offset
 		}
 	}
@@ -109,8 +106,8 @@ func tableAt(t *Type, buf []byte, pos uint32) Object {
 	if pos != 0 {
 		size := uint32(len(buf))
 		// A difference that wraps is 2 GiB or more, and so out of range.
-		if vtable := pos - le.Uint32(buf[pos:]); vtable <= size-vtableHeaderBytes {
-			if n := uint32(le.Uint16(buf[vtable:])); n >= vtableHeaderBytes && n%2 == 0 && n <= size-vtable {
+		if vtable := pos - load32(buf, pos); vtable <= size-vtableHeaderBytes {
+			if n := load32(buf, vtable) & 0xffff; n >= vtableHeaderBytes && n%2 == 0 && n <= size-vtable {
 				return Object{unsafe.Pointer(unsafe.SliceData(buf)), t, span{pos, size}, span{vtable, n}}
 			}
 		}
@@ -129,7 +126,7 @@ func structAt(t *Type, buf []byte, pos uint32) Object {
 // a position that follow gave, or zeros if it does not fit.
 func vectorAt(buf []byte, pos, elemBytes uint32) (start, n uint32) {
 	if pos != 0 {
-		start, n = pos+offsetBytes, le.Uint32(buf[pos:])
+		start, n = pos+offsetBytes, load32(buf, pos)
 		if uint64(start)+uint64(n)*uint64(elemBytes) <= uint64(len(buf)) {
 			return start, n
 		}

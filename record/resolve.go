@@ -64,6 +64,7 @@ func resolve(declared *idl.Schema) (*Schema, error) {
 		if s.root.kind != KindTable {
 			return nil, root.Pos.Errorf("the root_type must be a table, and %v is not", s.root)
 		}
+		s.root.identifier = s.identifier
 	}
 	return s, nil
 }
@@ -237,7 +238,9 @@ func (r *resolver) structure(t *Type, level int) error {
 	if t.align, err = r.forcedAlign(d.Pos, d.Attributes, t.align, t.align); err != nil {
 		return err
 	}
-	t.size = alignUp(t.size, t.align)
+	if t.size = alignUp(t.size, t.align); t.size > maxInlineBytes {
+		return d.Pos.Errorf("the struct %v is larger than %d bytes", t, maxInlineBytes)
+	}
 	return nil
 }
 
@@ -280,10 +283,13 @@ func (r *resolver) table(t *Type) error {
 	}
 	for id, f := range t.fields {
 		f.id, f.place = uint32(id), place{slot: vtableHeaderBytes + 2*uint32(id)}
-		t.checks = append(t.checks, checkFor(f))
+		s := slot{uint16(id), uint16(f.typ.size), uint8(f.typ.align), f.typ.kind}
+		if t.layout = append(t.layout, s); !s.kind.scalar() {
+			t.indirect = append(t.indirect, s)
+		}
 	}
-	t.layout = slices.Clone(t.fields)
-	slices.SortStableFunc(t.layout, func(a, b *Field) int { return cmp.Compare(b.typ.align, a.typ.align) })
+	t.quads = quadsFor(t.layout)
+	slices.SortStableFunc(t.layout, func(a, b slot) int { return cmp.Compare(b.align, a.align) })
 	return nil
 }
 

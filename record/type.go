@@ -14,6 +14,7 @@ const (
 	vtableHeaderBytes = 4 // the vtable's size and the table's
 	maxInlineBytes    = 0xffff
 	maxAlign          = 32
+	minBytes          = 8 // of a record, not counting a size prefix
 )
 
 // A Type describes a table, struct, enum, union, vector, array, string or
@@ -35,8 +36,12 @@ type Type struct {
 	byName   map[string]*Field
 	required []*Field
 	key      *Field
-	checks   []check  // by id
-	layout   []*Field // from the largest alignment down
+
+	// Tables.
+	identifier string // if it is the root_type
+	layout     []slot // from the largest alignment down
+	indirect   []slot // the fields that are not scalars, by id
+	quads      []quad
 
 	// Enums and unions.
 	members      []*Member // in the order of their bits
@@ -101,6 +106,13 @@ func (t *Type) memberOf(bits uint64) *Member {
 func (t *Type) Attribute(name string) (string, bool) {
 	value, ok := t.attributes[name]
 	return value, ok
+}
+
+// A slot is what the inner loops need to know of a table's field.
+type slot struct {
+	id, size uint16
+	align    uint8
+	kind     Kind
 }
 
 // base is the element type of a vector or array, and otherwise t.

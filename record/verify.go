@@ -46,18 +46,6 @@ func (o Object) verify(limits Limits, checkUTF8 bool) (unknown bool, err error) 
 	return v.unknown, nil
 }
 
-// A check is what the verifier's inner loop needs to know of a field.
-type check struct {
-	size      uint32
-	alignMask uint8
-	kind      Kind
-	indirect  bool
-}
-
-func checkFor(f *Field) check {
-	return check{f.typ.size, uint8(f.typ.align - 1), f.typ.kind, !f.typ.kind.scalar()}
-}
-
 type verifier struct {
 	work, maxWork int64
 	maxDepth      int
@@ -101,31 +89,33 @@ func (v *verifier) table(o Object, depth int) *pathError {
 	if v.tables != nil {
 		*v.tables = append(*v.tables, o.at.pos)
 	}
-	checks := o.typ.checks
-	if int(slots) <= len(checks) {
-		checks = checks[:slots]
-	} else if _, found := o.unknownField(); found {
-		v.unknown = true
+	if int(slots) > len(o.typ.fields) {
+		_, found := o.unknownField()
+		v.unknown = v.unknown || found
+	}
+	if !o.surelyPlaced() {
+		for _, f := range o.typ.fields[:min(int(slots), len(o.typ.fields))] {
+			offset := uint32(loadSlot(o.base, o.vtable.pos+f.place.slot))
+			if pos := o.at.pos + offset; offset != 0 && (pos+f.typ.size > o.at.size || pos%f.typ.align != 0) {
+				return misplaced("field", pos).inField(f)
+			}
+		}
 	}
 	buf := o.Record()
-	for id, c := range checks {
-		offset := uint32(loadSlot(o.base, o.vtable.pos+vtableHeaderBytes+2*uint32(id)))
-		pos := o.at.pos + offset
+	for _, s := range o.typ.indirect {
+		if uint32(s.id) >= slots {
+			break
+		}
 		var e *pathError
-		switch {
+		switch offset := uint32(loadSlot(o.base, o.vtable.pos+vtableHeaderBytes+2*uint32(s.id))); {
 		case offset == 0:
-			continue
-		case pos+c.size > o.at.size || uint8(pos)&c.alignMask != 0:
-			e = misplaced("field", pos)
-		case !c.indirect:
-			continue
-		case c.kind == KindString:
-			e = v.string(buf, pos)
+		case s.kind == KindString:
+			e = v.string(buf, o.at.pos+offset)
 		default:
-			e = v.field(o, o.typ.fields[id], pos, depth)
+			e = v.field(o, o.typ.fields[s.id], o.at.pos+offset, depth)
 		}
 		if e != nil {
-			return e.inField(o.typ.fields[id])
+			return e.inField(o.typ.fields[s.id])
 		}
 	}
 	for _, f := range o.typ.required {
@@ -196,7 +186,7 @@ func (v *verifier) string(buf []byte, pos uint32) *pathError {
 		return fault(ErrInvalid, "the string at byte %d does not end in a zero", start)
 	case !v.spend(offsetBytes + n):
 		return v.tooMuchWork()
-	case v.checkUTF8 && !utf8.Valid(buf[start:end]):
+	case v.checkUTF8 && !surelyASCII(buf, start, end) && !utf8.Valid(buf[start:end]):
 		return fault(ErrInvalid, "the string at byte %d is not UTF-8", start)
 	}
 	return nil
@@ -232,8 +222,8 @@ func (v *verifier) union(t *Type, buf []byte, pos uint32, tag uint64, depth int)
 // embedded checks the bytes of a nested_flatbuffer or flexbuffer field.
 func (v *verifier) embedded(f *Field, data []byte, depth int) *pathError {
 	if f.nested != nil {
-		o, ok := f.nested.open(data, 0, false)
-		if !ok {
+		o := nestedRoot(f.nested, data)
+		if !o.IsSet() {
 			return fault(ErrInvalid, "its %d bytes are not a %v", len(data), f.nested)
 		}
 		return v.table(o, depth-1)

@@ -19,20 +19,22 @@ type writer struct {
 	fb       flatbuffers.Builder
 	maxBytes int
 	full     bool // maxBytes was passed, and nothing more is written
-	vtable   []byte
-	vtables  map[uint64]uint32 // refs by hash
+	scratch  []byte
+	// The refs of vtables; most records have only a few.
+	first []uint32
+	later map[uint64]uint32 // by hash
 }
 
 var vtableSeed = maphash.MakeSeed()
 
 func (w *writer) reset(maxBytes int) {
 	w.fb.Reset()
-	w.maxBytes, w.full = maxBytes, false
+	w.maxBytes, w.full, w.first = maxBytes, false, w.first[:0]
 	const cheapToClear = 1024
-	if w.vtables == nil || len(w.vtables) > cheapToClear {
-		w.vtables = map[uint64]uint32{}
+	if w.later == nil || len(w.later) > cheapToClear {
+		w.later = map[uint64]uint32{}
 	}
-	clear(w.vtables)
+	clear(w.later)
 }
 
 func (w *writer) ref() uint32 { return uint32(w.fb.Offset()) }
@@ -92,8 +94,7 @@ func (w *writer) unionStruct(t *Type, raw []byte) uint32 {
 		return 0
 	}
 	w.fb.Prep(int(t.align), len(raw))
-	w.placeBytes(raw)
-	return w.ref()
+	return w.placeBytes(raw)
 }
 
 // table writes a table from a cell for each field. The bits of one that is
@@ -104,51 +105,74 @@ func (w *writer) table(t *Type, cells []cell, data []byte) (uint32, *pathError) 
 			return 0, missing(f)
 		}
 	}
-	size, align, slots := uint32(0), uint32(offsetBytes), uint32(0)
-	for id, c := range t.checks {
-		if cells[id].state == staged {
-			size, align, slots = size+c.size, max(align, uint32(c.alignMask)+1), uint32(id)+1
+	var size, slots uint32
+	align := uint32(offsetBytes)
+	for _, s := range t.layout {
+		if cells[s.id].state == staged {
+			size, align, slots = size+uint32(s.size), max(align, uint32(s.align)), max(slots, uint32(s.id)+1)
 		}
 	}
-	if size = alignUp(size, offsetBytes) + offsetBytes; size > maxInlineBytes {
+	if size += offsetBytes; size > maxInlineBytes {
 		return 0, fault(ErrLimit, "the fields take %d bytes, and a table holds %d", size, maxInlineBytes)
 	}
 	if !w.room(uint64(size)) {
 		return 0, w.tooLarge()
 	}
-	vtable := zeroed(w.vtable[:0], int(vtableHeaderBytes+2*slots))
-	w.vtable = vtable
-	w.fb.Prep(int(align), 0)
-	w.fb.Prep(1, int(size)+len(vtable))
+	w.fb.Prep(int(align), int(size-offsetBytes))
+	ref, vtableBytes := w.ref()+size, vtableHeaderBytes+2*slots
 
-	// In this order the fields need no padding between them.
-	ref := w.ref() + size
-	for _, f := range t.layout {
-		if c := &cells[f.id]; c.state == staged {
-			w.place(f.typ, c.bits, data)
-			le.PutUint16(vtable[f.place.slot:], uint16(ref-w.ref()))
+	// In this order the fields need no padding. Each but a struct is stored as
+	// eight bytes, of which the next field overwrites the excess.
+	w.scratch = zeroed(w.scratch[:0], int(vtableBytes+size+8))
+	vtable, body, pos := w.scratch[:vtableBytes], w.scratch[vtableBytes:], uint32(offsetBytes)
+	for _, s := range t.layout {
+		c := &cells[s.id]
+		switch {
+		case c.state != staged:
+			continue
+		case s.kind <= KindFloat64:
+			le.PutUint64(body[pos:pos+8], c.bits)
+		case s.kind == KindStruct:
+			copy(body[pos:], data[c.bits:][:s.size])
+		default:
+			le.PutUint32(body[pos:pos+4], ref-pos-uint32(c.bits))
 		}
+		at := vtableHeaderBytes + 2*int(s.id)
+		le.PutUint16(vtable[at:at+2], uint16(pos))
+		pos += uint32(s.size)
 	}
-	w.fb.Pad(int(ref - w.ref()))
-	le.PutUint16(vtable, uint16(len(vtable)))
-	le.PutUint16(vtable[2:], uint16(size))
-
-	hash := maphash.Bytes(vtableSeed, vtable)
-	vtableRef := w.vtables[hash]
-	if !bytes.HasPrefix(w.from(vtableRef), vtable) {
-		w.placeBytes(vtable)
-		vtableRef = w.ref()
-		w.vtables[hash] = vtableRef
-	}
+	le.PutUint32(vtable, vtableBytes|size<<16)
+	w.fb.CreateByteVector(body[offsetBytes:size]) // the vtable's offset replaces the length
+	vtableRef := w.share(vtable)
 	le.PutUint32(w.from(ref), vtableRef-ref)
 	return ref, nil
+}
+
+// share returns the ref of a vtable, and writes it if it is the first of its kind.
+func (w *writer) share(vtable []byte) uint32 {
+	for _, ref := range w.first {
+		if bytes.HasPrefix(w.from(ref), vtable) {
+			return ref
+		}
+	}
+	const fewEnoughToSearch = 8
+	if len(w.first) < fewEnoughToSearch {
+		w.first = append(w.first, w.placeBytes(vtable))
+		return w.ref()
+	}
+	hash := maphash.Bytes(vtableSeed, vtable)
+	if ref := w.later[hash]; bytes.HasPrefix(w.from(ref), vtable) {
+		return ref
+	}
+	w.later[hash] = w.placeBytes(vtable)
+	return w.ref()
 }
 
 func missing(f *Field) *pathError {
 	return fault(ErrInvalid, "it is required, and not set").inField(f)
 }
 
-// place writes a field or an element, for which room has been prepared.
+// place writes an element, for which room has been prepared.
 func (w *writer) place(t *Type, bits uint64, data []byte) {
 	switch {
 	case t.kind == KindStruct:
@@ -166,13 +190,15 @@ func (w *writer) place(t *Type, bits uint64, data []byte) {
 	}
 }
 
-func (w *writer) placeBytes(raw []byte) {
+func (w *writer) placeBytes(raw []byte) (ref uint32) {
+	w.fb.Prep(1, len(raw))
 	for ; len(raw) >= 8; raw = raw[:len(raw)-8] {
 		w.fb.PlaceUint64(le.Uint64(raw[len(raw)-8:]))
 	}
 	for _, b := range slices.Backward(raw) {
 		w.fb.PlaceByte(b)
 	}
+	return w.ref()
 }
 
 // finish writes the header, and returns the record until the next reset.
