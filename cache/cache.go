@@ -1,11 +1,16 @@
 package cache
 
 import (
+	"errors"
 	"fmt"
+	"runtime"
+	"time"
 
 	"github.com/tare/tare/cache/internal/arena"
 	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/disk"
 	"github.com/tare/tare/cache/internal/record"
+	"github.com/tare/tare/internal/vfs"
 )
 
 const (
@@ -24,6 +29,31 @@ type Options struct {
 	// MaxBytes is the cap on all the memory that the cache holds: keys, values,
 	// index and eviction state. It is required, and from 1 MiB to 1 TiB.
 	MaxBytes int64
+
+	// Dir is a folder for this cache alone, which is created if need be. Close
+	// saves the contents there, and the next New starts with them. After a
+	// crash it starts empty.
+	Dir string
+	// MaxDiskBytes turns on the disk tier, and caps its files in Dir. It is from
+	// 1 MiB to 16 TiB. Close needs up to MaxBytes of disk more.
+	MaxDiskBytes int64
+	// MaxDiskWriteBytesPerDay limits the wear on the SSD; zero is no limit. Up to
+	// an hour's share may be written at once. Entries beyond it are dropped.
+	MaxDiskWriteBytesPerDay int64
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.MaxDiskBytes != 0 && o.Dir == "":
+		return errors.New("cache: MaxDiskBytes needs a Dir")
+	case o.MaxDiskBytes != 0 && (o.MaxDiskBytes < disk.MinBytes || o.MaxDiskBytes > disk.MaxBytes):
+		return fmt.Errorf("cache: a disk tier of %d bytes is out of range: MaxDiskBytes is from 1 MiB (1<<20) to 16 TiB", o.MaxDiskBytes)
+	case o.MaxDiskWriteBytesPerDay < 0:
+		return errors.New("cache: MaxDiskWriteBytesPerDay is negative; use 0 for no limit")
+	case o.MaxDiskWriteBytesPerDay > 0 && o.MaxDiskBytes == 0:
+		return errors.New("cache: MaxDiskWriteBytesPerDay needs MaxDiskBytes")
+	}
+	return checkCap(o.MaxBytes)
 }
 
 // A Cache maps keys to values within a cap on memory. Create one with New. It
@@ -33,13 +63,21 @@ type Cache struct {
 	ns    *namespace
 }
 
-// New returns an empty cache. It takes memory as it fills, and starts no
-// goroutine.
-func New(opts Options) (*Cache, error) {
-	if err := checkCap(opts.MaxBytes); err != nil {
+// New returns a cache that is empty, or holds what was saved in Options.Dir. It
+// takes memory as it fills, and starts goroutines only for the disk tier.
+func New(opts Options) (*Cache, error) { return newCache(opts, world{vfs.OS{}, time.Now}) }
+
+func newCache(opts Options, w world) (*Cache, error) {
+	if err := opts.check(); err != nil {
 		return nil, err
 	}
 	s := newStore(opts.MaxBytes)
+	if opts.Dir != "" {
+		if err := s.open(opts, w); err != nil {
+			return nil, err
+		}
+		s.abandon = runtime.AddCleanup(s, func(f files) { go f.close() }, s.files)
+	}
 	return &Cache{store: s, ns: s.namespaces[0]}, nil
 }
 
@@ -54,19 +92,32 @@ func checkCap(maxBytes int64) error {
 // and returns the memory to the system. Reads then miss, and writes return
 // ErrClosed. Closing again does nothing. Inside a callback, Close returns
 // ErrInCallback.
+//
+// With Options.Dir, it first saves the contents. If that fails, the cache is
+// closed all the same, and the next one starts empty.
 func (c *Cache) Close() error {
 	s := c.store
-	return s.withoutViews(func() error {
+	return s.withoutViews(func() (err error) {
 		s.sizeMu.Lock()
 		defer s.sizeMu.Unlock()
 		if s.closed.Load() {
 			return nil
 		}
-		var free func()
 		s.exclusively(func() {
 			s.closed.Store(true)
-			free = s.reset()
+			s.sealAll()
+			for i := range s.shards {
+				s.shards[i].change()
+				s.shards[i].shut = true
+			}
 		})
+		if s.folder != nil {
+			err = s.save()
+			s.abandon.Stop()
+			s.files.close()
+		}
+		var free func()
+		s.exclusively(func() { free = s.reset() })
 		free()
 		s.memory.trim()
 		if !cpu.Speculate {
@@ -74,6 +125,6 @@ func (c *Cache) Close() error {
 			// cost nothing, go when the cache is collected.
 			s.memory.unmap()
 		}
-		return nil
+		return err
 	})
 }

@@ -18,6 +18,9 @@ func (c *Cache) Clear() {
 	if s.closed.Load() {
 		return
 	}
+	if s.disk != nil {
+		defer s.clearDisk(c.ns)()
+	}
 	var free func()
 	s.exclusively(func() {
 		for i := range s.shards {

@@ -12,6 +12,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/tare/tare/cache"
+	"github.com/tare/tare/internal/vfs/simfs"
 )
 
 type call struct {
@@ -98,17 +99,28 @@ func perform(t *testing.T, c *cache.Cache, in call, size int) (saw uint64) {
 }
 
 func TestLinearizable(t *testing.T) {
-	const clients, keys = 4, 16
+	t.Run("RAM", func(t *testing.T) { linearizable(t, newCache(t, mib), 16, 16_000) })
+	t.Run("both tiers", func(t *testing.T) {
+		fs := simfs.New()
+		fs.SetHook(func(simfs.Call) error { runtime.Gosched(); return nil })
+		c := openOn(t, fs, tiered(mib, 4*mib))
+		if linearizable(t, c, 100, 5000); c.Stats().Disk.Hits < int64(scaled(400)) {
+			t.Errorf("the history proves little: %+v", c.Stats())
+		}
+	})
+}
+
+func linearizable(t *testing.T, c *cache.Cache, keys, calls int) {
+	const clients = 4
 	kinds := []string{"set", "set", "get", "get", "get", "view", "delete", "add", "swap"}
 	sizes := []int{64, 64, 64, 1000, 1000, 6000, 70 * kib}
-	c := newCache(t, mib)
 	var clock atomic.Int64
 	var histories [clients][]porcupine.Operation
 	var wg sync.WaitGroup
 	for client := range clients {
 		wg.Go(func() {
 			rng := rand.New(rand.NewPCG(5, uint64(client)))
-			for i := range scaled(16_000) {
+			for i := range scaled(calls) {
 				in := call{kinds[rng.IntN(len(kinds))], rng.IntN(keys), uint64(2 + i*clients + client)}
 				start := clock.Add(1)
 				saw := perform(t, c, in, sizes[rng.IntN(len(sizes))])
@@ -119,6 +131,9 @@ func TestLinearizable(t *testing.T) {
 				err := c.Set(key(keys+rng.IntN(5000)), make([]byte, rng.IntN(8000)), 0)
 				if i%500 == 0 {
 					err = errors.Join(err, c.Resize(mib<<rng.IntN(3)))
+				}
+				if i%4 == 0 {
+					c.Settle()
 				}
 				if err != nil {
 					t.Error(err)

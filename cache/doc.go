@@ -1,9 +1,9 @@
 // Package cache is a cache of byte slices that costs the memory its data needs.
 //
 // Keys, values, index and eviction state live outside the Go heap, so the
-// collector neither scans them nor doubles them. There is no cgo and no
-// background goroutine. Eviction is S3-FIFO, which resists scans. [Typed] adds
-// typed keys and values.
+// collector neither scans them nor doubles them. There is no cgo, and no
+// background goroutine without a disk tier. Eviction is S3-FIFO, which resists
+// scans. [Typed] adds typed keys and values.
 //
 // # Promises
 //
@@ -32,6 +32,17 @@
 // Close. Those two wait for View callbacks, so inside a callback they return
 // [ErrInCallback]. They cannot tell when a callback is waiting for another
 // goroutine to call them; do not do that.
+//
+// # Disk
+//
+// With [Options.MaxDiskBytes], what leaves RAM goes to files in [Options.Dir].
+// Every call and every promise is the same, but a call that needs an entry on
+// disk waits for it. A plain Set and a hit in RAM never do: what the disk cannot
+// take is dropped. Disk errors are misses, and show in [DiskStats].
+//
+// With Dir, Close saves the contents and the next New starts with them. Such a
+// cache has missed every invalidation made while it was closed. After a crash,
+// or if the clock is earlier than it was at Close, it starts empty.
 //
 // # Time
 //

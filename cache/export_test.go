@@ -2,9 +2,11 @@ package cache
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/tare/tare/cache/internal/record"
 	"github.com/tare/tare/cache/internal/segment"
+	"github.com/tare/tare/internal/vfs"
 )
 
 // Verify checks that the index, the segments and the counts agree.
@@ -51,3 +53,18 @@ func (c *Cache) Verify() (err error) {
 	})
 	return err
 }
+
+// NewOn is New on another file system, and with another wall clock.
+func NewOn(opts Options, fs vfs.FS, wall func() time.Time) (*Cache, error) {
+	return newCache(opts, world{fs, wall})
+}
+
+// Settle waits for the disk tier, if there is one, to catch up.
+func (c *Cache) Settle() {
+	if c.store.disk != nil {
+		c.store.disk.Settle()
+	}
+}
+
+// Collide gives all keys of 16 bytes with the same last 8 the same hash.
+func (c *Cache) Collide(lastWord uint64) { c.ns.secrets[1] = lastWord }

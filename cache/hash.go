@@ -5,21 +5,33 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
+
+	"github.com/zeebo/xxh3"
 )
 
 // A hasher hashes keys with random secrets, so that nobody can choose keys that
 // collide.
 type hasher struct {
 	seed    maphash.Seed
-	secrets [4]uint64
+	secrets [5]uint64
+	// stable makes the hash depend on the secrets alone, which can be saved. It
+	// is then part of the stored format.
+	stable bool
 }
 
-func newHasher() hasher {
-	return hasher{maphash.MakeSeed(), [...]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64(), rand.Uint64()}}
+func newHasher(stable bool) hasher {
+	h := hasher{seed: maphash.MakeSeed(), stable: stable}
+	for i := range h.secrets {
+		h.secrets[i] = rand.Uint64()
+	}
+	return h
 }
 
 func (h *hasher) hash(key []byte) uint64 {
 	if len(key) < 8 || len(key) > 16 {
+		if h.stable {
+			return xxh3.HashSeed(key, h.secrets[4])
+		}
 		return maphash.Bytes(h.seed, key)
 	}
 	// For a key of two words, getting into maphash is a tenth of a whole Get.

@@ -51,9 +51,8 @@ func (c *Cache) GetOrLoad(ctx context.Context, dst, key []byte,
 		if s.closed.Load() {
 			return dst, ErrClosed
 		}
-		sh.mu.Lock()
 		var e entry
-		if s.find(sh, c.ns, hash, key, &e) {
+		if s.lockAndFind(sh, c.ns, hash, key, &e) {
 			dst = s.appendValue(dst, &e)
 			sh.unlock()
 			return dst, nil

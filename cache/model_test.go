@@ -3,12 +3,14 @@ package cache_test
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/tare/tare/cache"
+	"github.com/tare/tare/internal/vfs/simfs"
 )
 
 type modelEntry struct {
@@ -25,6 +27,36 @@ type machine struct {
 	model  [2]map[string]*modelEntry
 	lost   [2]int64
 	next   uint64
+	fs     *simfs.FS
+	opts   cache.Options
+}
+
+func (m *machine) open(t *rapid.T) {
+	m.opts.MaxBytes = mib << rapid.IntRange(0, 2).Draw(t, "log2")
+	if m.opts.Dir != "" {
+		m.opts.MaxDiskBytes = 2 * mib * rapid.Int64Range(0, 4).Draw(t, "disk")
+	}
+	c, err := cache.NewOn(m.opts, m.fs, time.Now)
+	check(t, err, nil)
+	other, err := c.Namespace("other")
+	check(t, err, nil)
+	m.spaces, m.lost = [2]*cache.Cache{c, other}, [2]int64{}
+}
+
+// restart forgets what the cache lost, as the counts of evictions start again.
+func (m *machine) restart(t *rapid.T) {
+	if m.opts.Dir == "" {
+		return
+	}
+	check(t, m.spaces[0].Close(), nil)
+	m.open(t)
+	for ns, model := range m.model {
+		kept := map[string]bool{}
+		for cursor, first := uint64(0), true; first || cursor != 0; first = false {
+			cursor = m.spaces[ns].Scan(cursor, 1000, func(k []byte) { kept[string(k)] = true })
+		}
+		maps.DeleteFunc(model, func(k string, _ *modelEntry) bool { return !kept[k] })
+	}
 }
 
 // pick draws a key and returns its entry, if it has one.
@@ -106,11 +138,10 @@ func (m *machine) setWith(t *rapid.T) {
 		if old != nil && opts.KeepTTL {
 			e.deadline = old.deadline
 		}
-		if opts.Versioned || old != nil && old.version != 0 {
-			e.version = version
-			if old != nil && version == old.version || version == 0 {
-				t.Fatalf("the version stayed %d", version)
-			}
+		// A write does not read the disk just to learn that there was a version.
+		if e.version = version; old != nil && version == old.version && version != 0 ||
+			version == 0 && (opts.Versioned || old != nil && old.version != 0 && m.opts.MaxDiskBytes == 0) {
+			t.Fatalf("the version stayed %d", version)
 		}
 		m.model[ns][string(k)] = e
 	}
@@ -180,10 +211,12 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 			for range min(2000, rapid.IntRange(1, mib).Draw(t, "bytes")/(len(v)+1)) {
 				m.next++
 				check(t, m.spaces[0].Set(key(100+int(m.next)), v, 0), nil)
+				m.spaces[0].Settle()
 			}
 		},
-		"sleep":  func(*rapid.T) { time.Sleep(time.Second) },
-		"resize": func(t *rapid.T) { check(t, m.spaces[0].Resize(mib<<rapid.IntRange(0, 9).Draw(t, "log2")), nil) },
+		"restart": m.restart,
+		"sleep":   func(*rapid.T) { time.Sleep(time.Second) },
+		"resize":  func(t *rapid.T) { check(t, m.spaces[0].Resize(mib<<rapid.IntRange(0, 9).Draw(t, "log2")), nil) },
 		"shed": func(t *rapid.T) {
 			m.spaces[0].Shed(rapid.Int64Range(0, 2*mib).Draw(t, "bytes"))
 			m.spaces[0].Regrow(rapid.Int64Range(0, 2*mib).Draw(t, "bytes"))
@@ -201,12 +234,12 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 func TestModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			c, err := cache.New(cache.Options{MaxBytes: mib << rapid.IntRange(0, 2).Draw(t, "log2")})
-			check(t, err, nil)
-			defer c.Close()
-			other, err := c.Namespace("other")
-			check(t, err, nil)
-			m := &machine{spaces: [2]*cache.Cache{c, other}, model: [2]map[string]*modelEntry{{}, {}}}
+			m := &machine{model: [2]map[string]*modelEntry{{}, {}}, fs: simfs.New()}
+			if rapid.Bool().Draw(t, "folder") {
+				m.opts.Dir = dir
+			}
+			m.open(t)
+			defer func() { _ = m.spaces[0].Close() }()
 			for range max(1, scaled(5)) {
 				t.Repeat(m.actions())
 			}

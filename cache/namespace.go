@@ -3,14 +3,16 @@ package cache
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/disk"
 	"github.com/tare/tare/internal/sys"
 )
 
 // maxNamespaces keeps their counters within a third of the smallest cap.
-const maxNamespaces = 64
+const maxNamespaces = disk.Namespaces
 
 type namespace struct {
 	hasher
@@ -18,11 +20,13 @@ type namespace struct {
 	name    string
 	tallies *[maxShards]tally
 	lookups []lookups // by processor
+
+	clearing atomic.Bool // its entries may not go to disk
 }
 
 // A tally is a namespace's counts in one shard, under that shard's lock.
 type tally struct {
-	entries, payloadBytes, evictions, expirations int64
+	entries, payloadBytes, evictions, expirations, recalls int64
 }
 
 // lookups are counted by processor, so that readers write to no shared line.
@@ -34,19 +38,19 @@ type lookups struct {
 	_      [cpu.LineBytes - 32]byte
 }
 
-func newNamespace(id uint8, name string) *namespace {
+func newNamespace(id uint8, name string, stable bool) *namespace {
 	lines := min(runtime.GOMAXPROCS(0), 32)
 	if id == 0 {
 		lines = min(runtime.GOMAXPROCS(0), 256)
 	}
 	return &namespace{
-		hasher: newHasher(), id: id, name: name,
+		hasher: newHasher(stable), id: id, name: name,
 		tallies: new([maxShards]tally), lookups: make([]lookups, lines),
 	}
 }
 
 // heapBytes is what a namespace is charged to the cap.
-func (ns *namespace) heapBytes() int { return maxShards*32 + (len(ns.lookups)+1)*cpu.LineBytes }
+func (ns *namespace) heapBytes() int { return maxShards*40 + (len(ns.lookups)+1)*cpu.LineBytes }
 
 // The outcomes of a lookup.
 const (
@@ -83,7 +87,7 @@ func (s *store) tally(e *entry, hash uint64) *tally {
 // called on.
 //
 // Names do not nest. The cache that New returns is the namespace "", and there
-// may be 63 others.
+// may be 63 others, with names of up to 1,024 bytes.
 func (c *Cache) Namespace(name string) (*Cache, error) {
 	s := c.store
 	s.sizeMu.Lock()
@@ -91,26 +95,32 @@ func (c *Cache) Namespace(name string) (*Cache, error) {
 	if s.closed.Load() {
 		return nil, ErrClosed
 	}
-	for id, ns := range &s.namespaces {
-		if ns == nil {
-			ns = newNamespace(uint8(id), name)
-			if err := s.charge(ns.heapBytes()); err != nil {
-				return nil, err
-			}
-			s.namespaces[id] = ns
-		}
-		if ns.name == name {
-			return &Cache{store: s, ns: ns}, nil
-		}
+	id := slices.IndexFunc(s.namespaces[:], func(ns *namespace) bool { return ns != nil && ns.name == name })
+	if id >= 0 {
+		return &Cache{store: s, ns: s.namespaces[id]}, nil
 	}
-	return nil, fmt.Errorf("cache: cannot add namespace %q: the limit is %d", name, maxNamespaces)
+	if len(name) > disk.MaxNameBytes {
+		return nil, fmt.Errorf("%w: a namespace's name of %d bytes is over the limit of %d", ErrTooLarge, len(name), disk.MaxNameBytes)
+	}
+	if id = slices.Index(s.namespaces[:], nil); id < 0 {
+		return nil, fmt.Errorf("cache: cannot add namespace %q: the limit is %d", name, maxNamespaces)
+	}
+	ns := newNamespace(uint8(id), name, s.folder != nil)
+	if err := s.charge(ns.heapBytes()); err != nil {
+		return nil, err
+	}
+	s.namespaces[id] = ns
+	return &Cache{store: s, ns: ns}, nil
 }
 
-// charge takes n bytes of the budget for good, evicting if it must.
+// charge takes n bytes of the budget, evicting if it must.
 func (s *store) charge(n int) error {
 	l := s.lane()
 	l.sweepMu.Lock()
 	defer l.sweepMu.Unlock()
+	if s.closed.Load() {
+		return ErrClosed
+	}
 	for !s.memory.budget.Take(n) {
 		if err := s.freeBudget(l); err != nil {
 			return err

@@ -60,14 +60,14 @@ type query struct {
 }
 
 // Peek describes an entry without reading its value. It counts neither as a use
-// of the entry, nor as a hit or a miss.
+// of the entry, nor as a hit or a miss. Like any read, it brings an entry that is
+// on disk back into RAM.
 func (c *Cache) Peek(key []byte) (Info, bool) {
 	s, hash := c.store, c.ns.hash(key)
 	sh := s.shard(hash)
-	sh.mu.Lock()
 	defer sh.unlock()
 	var e entry
-	if !s.find(sh, c.ns, hash, key, &e) {
+	if !s.lockAndFind(sh, c.ns, hash, key, &e) {
 		return Info{}, false
 	}
 	return describe(&e.meta, e.ttl, e.valueBytes()), true
@@ -93,7 +93,7 @@ func (c *Cache) read(dst, key []byte, q *query) ([]byte, bool) {
 	}
 	slot := sh.index.First(hash)
 	if !slot.Found() {
-		if !sh.unchanged(seq) {
+		if !sh.unchanged(seq) || s.disk != nil {
 			return c.readLocked(hash, dst, key, q)
 		}
 		ns.countLookup(miss)
@@ -174,10 +174,9 @@ func (c *Cache) speculate(sh *shard, seq uint64, rec record.Record, dst, key []b
 
 func (c *Cache) readLocked(hash uint64, dst, key []byte, q *query) ([]byte, bool) {
 	s, sh := c.store, c.store.shard(hash)
-	sh.mu.Lock()
 	defer sh.unlock()
 	var e entry
-	if !s.find(sh, c.ns, hash, key, &e) {
+	if !s.lockAndFind(sh, c.ns, hash, key, &e) {
 		c.ns.countLookup(miss)
 		return dst, false
 	}

@@ -1,7 +1,7 @@
 package cache
 
 import (
-	"runtime"
+	"time"
 
 	"github.com/tare/tare/cache/internal/index"
 )
@@ -24,9 +24,9 @@ func (c *Cache) Resize(maxBytes int64) error {
 			return ErrClosed
 		}
 		s.maxBytes.Store(max(maxBytes, s.maxBytes.Load()))
-		// With nothing pinned, only other writers can be in the way, briefly.
+		// With nothing pinned, only other writers and the disk can be in the way.
 		for !s.setLimit(maxBytes) {
-			runtime.Gosched()
+			time.Sleep(100 * time.Microsecond)
 		}
 		s.maxBytes.Store(maxBytes)
 		return nil
@@ -69,11 +69,16 @@ func (c *Cache) Regrow(bytes int64) (grantedBytes int64) {
 // The caller holds sizeMu.
 func (s *store) setLimit(target int64) bool {
 	s.withoutSweeps(func() { s.setGeometry(geometryFor(target)) })
+	if s.disk != nil {
+		s.disk.Fit(target)
+	}
 	// Unlike a write, this has time to go round until the uses have run out. Only
 	// readers who keep every entry in use can make it evict a used one.
 	tries := (index.MaxUses + 2) * (s.memory.segments.Held()/minSegmentBytes/maxSweeps + 1)
 	for l := &s.lanes[0]; ; {
-		s.memory.trim()
+		if s.memory.trim(); s.disk != nil {
+			s.disk.Balance(s.memory.budget)
+		}
 		if s.memory.budget.Approach(target) {
 			return true
 		}

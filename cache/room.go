@@ -28,6 +28,7 @@ const (
 
 // openSegment returns an empty segment, evicting if it must.
 func (s *store) openSegment(l *lane) (*segment.Segment, error) {
+	s.fundDisk(l)
 	// A cache that is mostly rewritten should not grow to its cap. Reusing a
 	// segment that is half dead costs at most one copy for each byte gained.
 	if !s.memory.segments.HasIdle() {

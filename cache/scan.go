@@ -1,11 +1,13 @@
 package cache
 
 import (
+	"bytes"
 	"cmp"
 	"iter"
 	"slices"
 	"sync"
 
+	"github.com/tare/tare/cache/internal/disk"
 	"github.com/tare/tare/cache/internal/index"
 	"github.com/tare/tare/cache/internal/record"
 )
@@ -28,7 +30,8 @@ const (
 // however the cache grows, shrinks or is compacted meanwhile. Others are
 // reported at most once. A cursor holds no state, and belongs to this cache.
 //
-// Scan removes the expired entries that it passes.
+// Scan removes the expired entries that it passes. It reads the disk once for
+// each key that is there. With a nil fn, it only removes those that are in RAM.
 //
 // The slice is valid until fn returns. fn may make any call.
 func (c *Cache) Scan(cursor uint64, count int, fn func(key []byte)) (next uint64) {
@@ -40,9 +43,9 @@ func (c *Cache) Scan(cursor uint64, count int, fn func(key []byte)) (next uint64
 	count = max(count, 1)
 	for tables := max(minScanTables, count); tables > 0 && count > 0; tables-- {
 		var keys []scanned
-		keys, cursor = c.store.scanTable(c.ns, cursor, count, page)
-		for _, k := range keys {
-			fn(page.bytes[k.start:k.end:k.end])
+		keys, cursor = c.store.scanTable(c.ns, cursor, count, fn != nil, page)
+		for i := 0; i < len(keys) && fn != nil; i++ {
+			fn(page.key(keys[i]))
 		}
 		if count -= len(keys); cursor == 0 {
 			break
@@ -61,38 +64,34 @@ type scanned struct {
 // of every goroutine that scans.
 type scanPage struct {
 	locs  [index.TableEntries]record.Loc
-	keys  [index.TableEntries]scanned
+	slots []disk.Slot
+	keys  []scanned
 	bytes []byte
+}
+
+func (p *scanPage) key(k scanned) []byte { return p.bytes[k.start:k.end:k.end] }
+
+// add keeps a key, unless an earlier call has reported it.
+func (p *scanPage) add(key []byte, hash, cursor uint64) {
+	if at := hash >> cursorShift; at >= cursor {
+		start := len(p.bytes)
+		p.bytes = append(p.bytes, key...)
+		p.keys = append(p.keys, scanned{at, int32(start), int32(len(p.bytes))})
+	}
 }
 
 var scanPages = sync.Pool{New: func() any { return new(scanPage) }}
 
 // scanTable copies into page about count keys of the table that covers cursor.
-func (s *store) scanTable(ns *namespace, cursor uint64, count int, page *scanPage) (keys []scanned, next uint64) {
-	keys, page.bytes = page.keys[:0], page.bytes[:0]
-	sh := s.shard(cursor << cursorShift)
-	sh.mu.Lock()
-	now := s.now()
-	locs, end := sh.index.Page(page.locs[:0], cursor<<cursorShift)
-	for _, loc := range locs {
-		rec := s.log.Record(loc)
-		m := rec.Meta()
-		if m.Namespace != ns.id {
-			continue
-		}
-		hash := ns.hash(rec.Key())
-		if m.Deadline != 0 && m.Deadline <= now {
-			s.find(sh, ns, hash, rec.Key(), new(entry)) // which removes it
-		} else if at := hash >> cursorShift; at >= cursor {
-			start := len(page.bytes)
-			page.bytes = append(page.bytes, rec.Key()...)
-			keys = append(keys, scanned{at, int32(start), int32(len(page.bytes))})
-		}
+func (s *store) scanTable(ns *namespace, cursor uint64, count int, withDisk bool, page *scanPage) (keys []scanned, next uint64) {
+	end := s.snapshot(ns, cursor, count, withDisk, page)
+	for !s.readKeys(ns, cursor, page) {
+		end = s.snapshot(ns, cursor, count, withDisk, page)
 	}
-	sh.unlock()
-
-	if len(keys) > count {
+	if keys = page.keys; len(keys) > count || len(page.slots) > 0 {
 		slices.SortFunc(keys, func(a, b scanned) int { return cmp.Compare(a.cursor, b.cursor) })
+		// A key is in both tiers if another one with its tag has uncovered its slot.
+		keys = slices.CompactFunc(keys, func(a, b scanned) bool { return a.cursor == b.cursor && bytes.Equal(page.key(a), page.key(b)) })
 		for n := count; n < len(keys); n++ {
 			if keys[n].cursor != keys[n-1].cursor {
 				return keys[:n], keys[n].cursor
@@ -100,6 +99,55 @@ func (s *store) scanTable(ns *namespace, cursor uint64, count int, page *scanPag
 		}
 	}
 	return keys, end >> cursorShift
+}
+
+// snapshot lists the keys in RAM and the slots on disk of a range of hashes, at
+// one moment. It returns the end of the range.
+func (s *store) snapshot(ns *namespace, cursor uint64, count int, withDisk bool, page *scanPage) (end uint64) {
+	page.keys, page.slots, page.bytes = page.keys[:0], page.slots[:0], page.bytes[:0]
+	sh := s.shard(cursor << cursorShift)
+	sh.mu.Lock()
+	defer sh.unlock()
+	if sh.shut {
+		return 0
+	}
+	locs, end := sh.index.Page(page.locs[:0], cursor<<cursorShift)
+	if withDisk && s.disk != nil {
+		page.slots, end = s.disk.Slots(page.slots, int(ns.id), cursor<<cursorShift, end, min(count, index.TableEntries))
+	}
+	now := s.now()
+	for _, loc := range locs {
+		rec := s.log.Record(loc)
+		m := rec.Meta()
+		if m.Namespace != ns.id {
+			continue
+		}
+		if hash := ns.hash(rec.Key()); m.Deadline != 0 && m.Deadline <= now {
+			s.find(sh, ns, hash, rec.Key(), new(entry)) // which removes it
+		} else if hash <= end-1 {
+			page.add(rec.Key(), hash, cursor)
+		}
+	}
+	return end
+}
+
+// readKeys adds the keys of the slots. If one cannot be read, its entry may
+// have moved, and the snapshot has to be taken again.
+func (s *store) readKeys(ns *namespace, cursor uint64, page *scanPage) (complete bool) {
+	complete = true
+	for _, slot := range page.slots {
+		expired := false
+		ok := s.disk.ReadHead(slot.Place, func(e disk.Entry) {
+			if expired = s.expired(&e.Meta); !expired {
+				page.add(e.Key, ns.hash(e.Key), cursor)
+			}
+		})
+		if !ok || expired {
+			s.disk.Discard(slot.Hash, slot.Place, expired)
+		}
+		complete = complete && ok
+	}
+	return complete
 }
 
 // All iterates over the keys and values, in no order and with Scan's guarantee.
@@ -111,10 +159,10 @@ func (c *Cache) All() iter.Seq2[[]byte, []byte] {
 		var value []byte
 		for cursor := uint64(0); ; {
 			var keys []scanned
-			keys, cursor = c.store.scanTable(c.ns, cursor, index.TableEntries, page)
+			keys, cursor = c.store.scanTable(c.ns, cursor, index.TableEntries, true, page)
 			for _, k := range keys {
 				var ok bool
-				key := page.bytes[k.start:k.end:k.end]
+				key := page.key(k)
 				if value, ok = c.peekValue(value[:0], key); ok && !yield(key, value) {
 					return
 				}
@@ -130,10 +178,9 @@ func (c *Cache) All() iter.Seq2[[]byte, []byte] {
 func (c *Cache) peekValue(dst, key []byte) ([]byte, bool) {
 	s, hash := c.store, c.ns.hash(key)
 	sh := s.shard(hash)
-	sh.mu.Lock()
 	defer sh.unlock()
 	var e entry
-	if !s.find(sh, c.ns, hash, key, &e) {
+	if !s.lockAndFind(sh, c.ns, hash, key, &e) {
 		return dst, false
 	}
 	return s.appendValue(dst, &e), true

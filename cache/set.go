@@ -46,6 +46,7 @@ type SetOptions struct {
 // SetWith is Set with conditions and details, checked and applied atomically.
 // It returns the entry's new version, if it has one. When a condition does not
 // hold, nothing changes. When it holds and the write fails, the key is absent.
+// A condition or KeepTTL waits for an entry that is on disk.
 func (c *Cache) SetWith(key, value []byte, opts SetOptions) (version uint64, err error) {
 	w := write{
 		op: opStore, key: key, value: value,
@@ -65,7 +66,7 @@ func (c *Cache) SetWith(key, value []byte, opts SetOptions) (version uint64, err
 // Delete removes key, and reports whether it was present.
 func (c *Cache) Delete(key []byte) bool {
 	w := write{op: opRemove, key: key}
-	return c.store.apply(c.ns, &w) == nil
+	return c.store.apply(c.ns, &w) == nil || w.home != 0 && c.store.wasOnDisk(w.home, key)
 }
 
 // DeleteIfVersion removes key if it has that version, and otherwise fails with
@@ -93,8 +94,9 @@ func (c *Cache) Touch(key []byte, ttl time.Duration) error {
 // key never has again. If key is absent it returns ErrNotFound.
 //
 // An entry gets its version, which costs 8 bytes, when it is first asked for
-// one. From then on Lookup and Peek report it too. To compare and swap, ask for
-// the version, read the value, and call SetWith with IfVersion.
+// one. From then on Lookup and Peek report it too, until a Set replaces it on
+// disk. To compare and swap, ask for the version, read the value, and call
+// SetWith with IfVersion.
 func (c *Cache) Version(key []byte) (uint64, error) {
 	w := write{op: opVersion, key: key}
 	if err := c.store.apply(c.ns, &w); err != nil {
@@ -120,7 +122,7 @@ func (s *store) set(ns *namespace, w *write, ttl time.Duration) error {
 	if err != nil && !isUnmetCondition(err) {
 		// Under the same conditions: a value that the write would have left
 		// alone is not stale.
-		w.op = opRemove
+		w.op, w.keepTTL = opRemove, false
 		_ = s.apply(ns, w)
 	}
 	return err

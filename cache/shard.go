@@ -24,7 +24,8 @@ type shard struct {
 	lastVersion uint64
 	claims      map[uint64]*claim // by hash
 	released    sync.Cond         // an Update has finished
-	_           [2*cpu.LineBytes - 104]byte
+	shut        bool              // closed: seq stays odd, and readers miss
+	_           [2*cpu.LineBytes - 112]byte
 }
 
 func (sh *shard) init(env *index.Env, version uint64) {
@@ -41,7 +42,7 @@ func (sh *shard) change() {
 }
 
 func (sh *shard) unlock() {
-	if cpu.Speculate && sh.seq.Load()%2 == 1 {
+	if cpu.Speculate && sh.seq.Load()%2 == 1 && !sh.shut {
 		sh.seq.Add(1)
 	}
 	sh.mu.Unlock()

@@ -27,7 +27,7 @@ const storeHeapBytes = 24 << 10
 //
 // Locks are taken in this order:
 //
-//	viewsMu, sizeMu, bigWriteMu, lane.sweepMu, shard.mu, lane.mu, log, arena
+//	viewsMu, sizeMu, borrowMu, bigWriteMu, lane.sweepMu, shard.mu, lane.mu or disk, log, arena
 //
 // So nobody evicts while holding a shard. A write that finds no room lets go,
 // makes room under its lane's sweepMu, and tries again. No lock is held while a
@@ -36,12 +36,14 @@ const storeHeapBytes = 24 << 10
 // The shards, lanes and log are embedded so that using any of them keeps the
 // store reachable, and with it the mappings.
 type store struct {
-	geometry   atomic.Pointer[geometry] // changes under every sweepMu
-	memory     memory
-	epoch      time.Time
-	shardShift uint
-	closed     atomic.Bool
-	namespaces [maxNamespaces]*namespace // added under sizeMu
+	geometry atomic.Pointer[geometry] // changes under every sweepMu
+	memory   memory
+	files
+	epoch        time.Time
+	clockAtEpoch int64
+	shardShift   uint
+	closed       atomic.Bool
+	namespaces   [maxNamespaces]*namespace // added under sizeMu
 
 	log    segment.Log
 	shards [maxShards]shard
@@ -52,6 +54,10 @@ type store struct {
 	sizeMu     sync.Mutex // held to resize, clear or close
 	maxBytes   atomic.Int64
 	bigWriteMu sync.Mutex
+	borrowMu   sync.Mutex
+
+	wall    func() time.Time
+	abandon runtime.Cleanup // closes the files of a cache that was dropped
 }
 
 // memory is the mappings. It does not point back to the store, which could
@@ -81,11 +87,12 @@ func newStore(maxBytes int64) *store {
 			segments: arena.New(budget, segment.MaxBytes, sys.PageBytes),
 			tables:   arena.New(budget, index.TableBytes, sys.PageBytes),
 		},
-		epoch:      time.Now(),
-		shardShift: 64 - shardBits,
+		epoch:        time.Now(),
+		clockAtEpoch: 1,
+		shardShift:   64 - shardBits,
 	}
 	s.maxBytes.Store(maxBytes)
-	s.namespaces[0] = newNamespace(0, "")
+	s.namespaces[0] = newNamespace(0, "", false)
 	budget.Take(storeHeapBytes + s.namespaces[0].heapBytes())
 	s.log.Init(s.memory.segments, s.now)
 	env := &index.Env{
@@ -102,8 +109,9 @@ func newStore(maxBytes int64) *store {
 	return s
 }
 
-// now reads the cache's clock: monotonic nanoseconds, never zero.
-func (s *store) now() int64 { return int64(time.Since(s.epoch)) + 1 }
+// now reads the cache's clock: monotonic nanoseconds, never zero. It runs on
+// through a warm restart.
+func (s *store) now() int64 { return int64(time.Since(s.epoch)) + s.clockAtEpoch }
 
 // deadline returns when a TTL that starts now ends; zero is never.
 func (s *store) deadline(ttl time.Duration) int64 {

@@ -111,11 +111,16 @@ func (sw *sweep) visit(sh *shard, hash uint64, loc record.Loc, rec record.Record
 	isPiece := e.loc != loc
 	judged := sw.rule != keepAll && (!e.header.IsListed() || isPiece && rec.Ordinal() == 0)
 	uses := e.slot.Uses()
+	if judged && uses == 1 && sw.rule == promoteUsed && sw.disk != nil && sw.disk.Shadowed(hash) {
+		uses = 0 // that was the read that brought it back
+	}
 	if sw.rule == keepNone || judged && uses == 0 {
 		if sw.rule != keepUsed {
 			sh.index.Haunt(hash)
 		}
-		sw.tally(&e, hash).evictions++
+		if !sw.spill(hash, &e) {
+			sw.tally(&e, hash).evictions++
+		}
 		sw.remove(sh, hash, &e)
 		return false
 	}

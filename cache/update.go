@@ -94,9 +94,8 @@ func (s *store) update(sh *shard, cl *claim, buf *[]byte, fn func(Item, bool) (I
 	}
 	var e entry
 	var old Item
-	sh.mu.Lock()
+	found := s.lockAndFind(sh, cl.ns, cl.hash, cl.key, &e)
 	cl.state = intact
-	found := s.find(sh, cl.ns, cl.hash, cl.key, &e)
 	if cl.sawNothing = !found; found {
 		e.slot.Use()
 		*buf = s.appendValue((*buf)[:0], &e)

@@ -18,8 +18,7 @@ func (c *Cache) View(key []byte, fn func(value []byte)) bool {
 	s, hash := c.store, c.ns.hash(key)
 	sh := s.shard(hash)
 	var e entry
-	sh.mu.Lock()
-	if !s.find(sh, c.ns, hash, key, &e) {
+	if !s.lockAndFind(sh, c.ns, hash, key, &e) {
 		sh.unlock()
 		c.ns.countLookup(miss)
 		return false

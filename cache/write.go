@@ -16,6 +16,7 @@ const (
 	opRemove
 	opTouch   // set the deadline
 	opVersion // make sure that there is a version
+	opRecall  // store what was read from disk, if that is still current
 )
 
 // noVersion is one that no entry has.
@@ -33,10 +34,13 @@ type write struct {
 	op         op
 	keepTTL    bool
 	versioned  bool
+	used       bool // a new entry is to survive its first sweep
 
 	cond      Condition
 	ifVersion uint64
 	claim     *claim // if set, the write needs it to be intact
+
+	search
 
 	version uint64 // the result
 }
@@ -46,7 +50,21 @@ func (w *write) blind() bool {
 	return w.op == opStore && w.cond == Always && w.ifVersion == 0 && w.claim == nil && !w.keepTTL
 }
 
+// needsOld reports whether an entry on disk has to be read first.
+func (w *write) needsOld() bool {
+	return w.op == opTouch || w.op == opVersion || w.cond != Always || w.ifVersion != 0 || w.keepTTL
+}
+
 func (s *store) apply(ns *namespace, w *write) error {
+	err := s.applyInRAM(ns, w)
+	for err != nil && errors.Is(err, errOnDisk) {
+		s.recall(ns, w.hash, w.key, &w.search)
+		err = s.applyInRAM(ns, w)
+	}
+	return err
+}
+
+func (s *store) applyInRAM(ns *namespace, w *write) error {
 	w.hash = ns.hash(w.key)
 	w.meta.Namespace = ns.id
 	err := s.attempt(ns, w, nil)
@@ -65,6 +83,9 @@ func (s *store) applyMakingRoom(ns *namespace, w *write) error {
 	if g := s.geometry.Load(); len(w.value) > 2*g.valueBytes/int(max(g.lanes, 4)) {
 		s.bigWriteMu.Lock()
 		defer s.bigWriteMu.Unlock()
+	}
+	if s.disk != nil && len(w.value) > s.geometry.Load().inlineBytes {
+		s.disk.Expect(len(w.value))
 	}
 	l := s.lane()
 	l.sweepMu.Lock()
@@ -98,6 +119,14 @@ func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
 	}
 	var old entry
 	found := s.find(sh, ns, w.hash, w.key, &old)
+	if s.disk != nil {
+		if w.op == opRecall {
+			return s.putRecalled(sh, ns, w, found, supplied)
+		}
+		if !found && w.needsOld() && s.locate(ns, w.hash, &w.search) {
+			return errOnDisk
+		}
+	}
 	err := w.check(found, &old)
 	switch {
 	case err != nil:
@@ -106,13 +135,22 @@ func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
 		err = s.put(sh, ns, w, found, &old, supplied)
 	case !found:
 		if w.op == opRemove {
-			sh.spoil(ns, w, false)
+			if s.disk != nil {
+				w.home = s.disk.Remove(w.hash, ns.id)
+			}
+			sh.spoil(ns, w, w.home != 0)
 		}
 		return ErrNotFound
 	case w.op == opRemove:
 		s.remove(sh, w.hash, &old)
+	case w.op == opVersion && old.meta.Version != 0:
+		w.version = old.meta.Version
+		return nil
 	default:
 		err = s.amend(sh, w, &old, supplied)
+	}
+	if err == nil && s.disk != nil {
+		s.disk.Remove(w.hash, ns.id)
 	}
 	if err == nil && w.op != opVersion && len(sh.claims) > 0 {
 		sh.spoil(ns, w, true)
@@ -184,7 +222,7 @@ func (s *store) put(sh *shard, ns *namespace, w *write, found bool, old *entry, 
 	}
 	t.entries++
 	t.payloadBytes += int64(len(w.key) + len(w.value))
-	sh.index.Insert(w.hash, loc)
+	sh.index.Insert(w.hash, loc, w.used)
 	return nil
 }
 
@@ -195,13 +233,8 @@ func (s *store) amend(sh *shard, w *write, old *entry, supplied *lane) error {
 	if w.op == opTouch {
 		meta.Deadline = w.meta.Deadline
 	} else {
-		if meta.Version == 0 {
-			sh.lastVersion++
-			meta.Version = sh.lastVersion
-		}
-		if w.version = meta.Version; meta == old.meta {
-			return nil
-		}
+		sh.lastVersion++
+		meta.Version, w.version = sh.lastVersion, sh.lastVersion
 	}
 	header := old.header.With(&meta)
 	if s.editable(old, header, &meta) {

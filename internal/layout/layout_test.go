@@ -37,7 +37,7 @@ var layers = [][]string{
 // mayBeUnsafe lists the only packages that import unsafe.
 var mayBeUnsafe = []string{
 	"internal/sys", "offheap",
-	"cache/internal/cpu", "cache/internal/index", "cache/internal/segment",
+	"cache/internal/cpu", "cache/internal/disk", "cache/internal/index", "cache/internal/segment",
 }
 
 // heavy libraries cost resident memory in any program that links them.

@@ -152,7 +152,7 @@ func (s *Server) expire(cursor uint64) (next uint64) {
 	keys := s.state.Keys
 	for start := time.Now(); ; {
 		before := keys.Stats().Expirations
-		cursor = keys.Scan(cursor, expiryBatch, func([]byte) {})
+		cursor = keys.Scan(cursor, expiryBatch, nil)
 		if keys.Stats().Expirations-before < expiryBatch/4 || time.Since(start) > tick/10 {
 			return cursor
 		}

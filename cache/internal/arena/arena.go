@@ -253,11 +253,11 @@ func (a *Arena) lowestVacant() (*chunk, int, error) {
 		}
 		c := &a.chunks[a.first]
 		if c.occupied == nil {
-			c.occupied = make([]uint64, ChunkBytes/a.stride/64)
+			c.occupied = make([]uint64, (ChunkBytes/a.stride+63)/64)
 		}
 		for i, word := range c.occupied {
-			if ^word != 0 {
-				return c, i*64 + bits.TrailingZeros64(^word), nil
+			if n := i*64 + bits.TrailingZeros64(^word); ^word != 0 && n < ChunkBytes/a.stride {
+				return c, n, nil
 			}
 		}
 	}

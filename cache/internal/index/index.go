@@ -168,8 +168,8 @@ func (ix *Index) Reserve(hash uint64) error {
 }
 
 // Insert lists an entry, after Reserve. A key that has a ghost was evicted too
-// soon, and starts with one use.
-func (ix *Index) Insert(hash uint64, loc record.Loc) {
+// soon, and starts with one use; one that is known to be used starts with two.
+func (ix *Index) Insert(hash uint64, loc record.Loc, used bool) {
 	t, r := ix.table(hash), ix.dir.Load().lead(hash)
 	uses := 0
 	ghosts := &t[hash%buckets].ghosts
@@ -178,6 +178,9 @@ func (ix *Index) Insert(hash uint64, loc record.Loc) {
 		if ghosts[i] == ghostOf(hash) {
 			ghosts[i], uses = 0, 1
 		}
+	}
+	if used {
+		uses = 2
 	}
 	t.insert(hash, loc, uses)
 	r.count++

@@ -42,7 +42,7 @@ func TestGrowsAndShrinksWithoutLosingEntries(t *testing.T) {
 					t.Fatal(err)
 				}
 				hashes[locOf(i)] = hash
-				ix.Insert(hash, locOf(i))
+				ix.Insert(hash, locOf(i), false)
 				for range i % 5 {
 					ix.Find(hash, locOf(i)).Use()
 				}

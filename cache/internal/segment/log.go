@@ -235,6 +235,18 @@ func (l *Log) ClaimOldest() (*Segment, Queue) {
 	return nil, unqueued
 }
 
+// Sealed visits the queued segments, the least worth keeping first. The log must
+// not change meanwhile.
+func (l *Log) Sealed(yield func(*Segment, Queue) bool) {
+	for _, q := range [...]Queue{Probation, Main} {
+		for i := l.queues[q].head; i != 0; i = l.segment(i).links[inQueue].next {
+			if !yield(l.segment(i), q) {
+				return
+			}
+		}
+	}
+}
+
 // Detached is segments that belong to no log.
 type Detached struct{ queues [Main + 1]list }
 

@@ -1,0 +1,58 @@
+package disk
+
+import (
+	"io"
+	"sync"
+
+	"github.com/tare/tare/internal/vfs"
+)
+
+// An extent is the part of the log that one file holds.
+type extent struct{ start, bytes int64 }
+
+func (e extent) end() int64 { return e.start + e.bytes }
+
+// A file keeps out of the page cache: by direct I/O or, where the file system
+// has none, by dropping each range after its use.
+type file struct {
+	extent        // under Tier.mu
+	unlisted bool // under Tier.mu
+	handle   vfs.File
+	direct   bool
+	synced   bool         // it is from an earlier run
+	inUse    sync.RWMutex // taken under Tier.mu, so never after it is unlisted
+}
+
+func newFile(handle vfs.File, e extent) *file {
+	f := &file{extent: e, handle: handle, direct: handle.EnableDirect()}
+	if !f.direct {
+		_ = handle.DisableReadAhead() // only advice
+	}
+	return f
+}
+
+func (f *file) write(data []byte, position int64) error {
+	if _, err := f.handle.WriteAt(data, position-f.start); err != nil || f.direct {
+		return err
+	}
+	err := f.handle.Sync()
+	_ = f.handle.DropCache(position-f.start, int64(len(data)))
+	return err
+}
+
+func (f *file) read(buf []byte, position int64) error {
+	n, err := f.handle.ReadAt(buf, position-f.start)
+	if !f.direct {
+		_ = f.handle.DropCache(position-f.start, int64(len(buf)))
+	}
+	if err == nil && n < len(buf) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func (f *file) close() {
+	f.inUse.Lock()
+	defer f.inUse.Unlock()
+	_ = f.handle.Close() // checksums catch whatever this would report
+}

@@ -1,0 +1,246 @@
+package disk
+
+import (
+	"math"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/tare/tare/cache/internal/arena"
+)
+
+// The index is sorted by hash. The top 6 bits choose a partition, which is a
+// list of leaves; the next 32 are the tag, which is kept beside the Place. So a
+// slot is 12 bytes, and a range of hashes can be listed for a scan.
+//
+// A hash table that splits its pages is half empty at times. Here a full leaf
+// first shares with its neighbours, and a leaf is added only when they are
+// nearly full too. That keeps the leaves over 80% full, or under 15 bytes an
+// entry, and no step moves more than a window's slots.
+
+const (
+	partitionBits = 6
+	partitions    = 1 << partitionBits
+	tagShift      = 64 - partitionBits - 32
+
+	leafBytes = 4096
+	leafSlots = leafBytes / 12
+	// refBytes is charged for a leaf's place in a list that grows by doubling.
+	refBytes = 2 * int64(unsafe.Sizeof(leafRef{}))
+
+	windowLeaves = 8
+	// spreadSlots is the most that a leaf is given when a window is shared out.
+	spreadSlots = leafSlots * 95 / 100
+	usualSlots  = spreadSlots * windowLeaves / (windowLeaves + 1)
+	sparseSlots = leafSlots * 3 / 4
+)
+
+type leaf struct {
+	places [leafSlots]Place
+	tags   [leafSlots]uint32
+}
+
+type leafRef struct {
+	first uint32 // the least tag that belongs here
+	slot  uint32 // in the arena
+	count int32
+}
+
+type partition struct {
+	mu   sync.Mutex
+	refs []leafRef
+	_    [32]byte // fills a cache line
+}
+
+type index struct {
+	budget               *arena.Budget
+	leaves               *arena.Arena
+	leafCount, maxLeaves atomic.Int64
+	partitions           [partitions]partition
+	counts               [Namespaces]struct{ entries, evictions, expirations atomic.Int64 }
+}
+
+// A spot is where a tag is, or would be inserted. It lasts until the partition
+// next changes.
+type spot struct {
+	ref    *leafRef // nil in an empty partition
+	leaf   *leaf
+	number int // of the leaf
+	i      int
+	found  bool
+}
+
+func (s spot) place() Place {
+	if !s.found {
+		return 0
+	}
+	return s.leaf.places[s.i]
+}
+
+func (ix *index) partition(hash uint64) (_ *partition, tag uint32) {
+	return &ix.partitions[hash>>(64-partitionBits)], uint32(hash >> tagShift)
+}
+
+func (ix *index) leaf(r leafRef) *leaf {
+	return (*leaf)(unsafe.Pointer(&ix.leaves.At(uint64(r.slot) * leafBytes)[0]))
+}
+
+func (ix *index) get(hash uint64) Place {
+	p, tag := ix.partition(hash)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return ix.seek(p, tag).place()
+}
+
+func (ix *index) seek(p *partition, tag uint32) spot {
+	if len(p.refs) == 0 {
+		return spot{}
+	}
+	number := sort.Search(len(p.refs), func(i int) bool { return p.refs[i].first > tag }) - 1
+	ref, end := &p.refs[number], uint64(1<<32)
+	if number+1 < len(p.refs) {
+		end = uint64(p.refs[number+1].first)
+	}
+	// Tags are spread evenly, so a guess is within a cache line or two.
+	l := ix.leaf(*ref)
+	tags := l.tags[:ref.count]
+	i := int(uint64(tag-ref.first) * uint64(len(tags)) / (end - uint64(ref.first)))
+	for i > 0 && tags[i-1] >= tag {
+		i--
+	}
+	for i < len(tags) && tags[i] < tag {
+		i++
+	}
+	return spot{ref, l, number, i, i < len(tags) && tags[i] == tag}
+}
+
+// makeRoom returns a spot where insert will succeed, if memory allows.
+func (ix *index) makeRoom(p *partition, at spot, tag uint32) (_ spot, ok bool) {
+	if at.found || at.ref != nil && at.ref.count < leafSlots {
+		return at, true
+	}
+	from, to, total := p.window(at.number - windowLeaves/2)
+	if total >= (to-from)*spreadSlots {
+		ref, ok := ix.newLeaf()
+		if !ok {
+			return at, false
+		}
+		p.refs, to = slices.Insert(p.refs, to, ref), to+1
+	}
+	ix.spread(p.refs[from:to], to-from)
+	return ix.seek(p, tag), true
+}
+
+// insert evicts any other key that has the same tag.
+func (ix *index) insert(at spot, tag uint32, place Place) {
+	if at.found {
+		ix.count(at.place(), -1, true)
+	} else {
+		copy(at.leaf.tags[at.i+1:], at.leaf.tags[at.i:at.ref.count])
+		copy(at.leaf.places[at.i+1:], at.leaf.places[at.i:at.ref.count])
+		at.ref.count++
+	}
+	at.leaf.tags[at.i], at.leaf.places[at.i] = tag, place
+	ix.count(place, 1, false)
+}
+
+func (ix *index) replace(at spot, place Place) {
+	ix.count(at.place(), -1, false)
+	at.leaf.places[at.i] = place
+	ix.count(place, 1, false)
+}
+
+func (ix *index) remove(p *partition, at spot) {
+	ix.count(at.place(), -1, false)
+	copy(at.leaf.tags[at.i:], at.leaf.tags[at.i+1:at.ref.count])
+	copy(at.leaf.places[at.i:], at.leaf.places[at.i+1:at.ref.count])
+	if at.ref.count--; at.ref.count < sparseSlots {
+		ix.tighten(p, at.number-windowLeaves/2)
+	}
+}
+
+func (ix *index) count(place Place, change int64, evicted bool) {
+	if c := &ix.counts[place.namespace()]; !place.shadowed() {
+		if c.entries.Add(change); evicted {
+			c.evictions.Add(1)
+		}
+	}
+}
+
+// sweep removes the slots that dead accepts, locking a window at a time.
+func (ix *index) sweep(evicting bool, dead func(Place) bool) {
+	for i := range ix.partitions {
+		p := &ix.partitions[i]
+		for tag, more := uint32(0), true; more; {
+			p.mu.Lock()
+			from := ix.seek(p, tag).number
+			to := min(from+windowLeaves, len(p.refs))
+			for j := from; j < to; j++ {
+				ix.filter(&p.refs[j], evicting, dead)
+			}
+			if more = to < len(p.refs); more {
+				tag = p.refs[to].first
+			}
+			ix.tighten(p, from)
+			p.mu.Unlock()
+		}
+	}
+}
+
+func (ix *index) filter(ref *leafRef, evicting bool, dead func(Place) bool) {
+	l, kept := ix.leaf(*ref), int32(0)
+	for i, place := range l.places[:ref.count] {
+		if dead(place) {
+			ix.count(place, -1, evicting)
+		} else {
+			l.tags[kept], l.places[kept] = l.tags[i], place
+			kept++
+		}
+	}
+	ref.count = kept
+}
+
+// A Slot is an entry that is only on disk.
+type Slot struct {
+	Hash  uint64 // the bits that the index keeps; the rest are zero
+	Place Place
+}
+
+// Slots appends about limit slots of a namespace, or of all if that is
+// negative, from hash on. It returns the first hash that it did not cover, which
+// is at most end. An end of zero is past the last hash.
+func (t *Tier) Slots(dst []Slot, namespace int, hash, end uint64, limit int) (_ []Slot, next uint64) {
+	ix := &t.index
+	p, tag := ix.partition(hash)
+	base := hash &^ (math.MaxUint64 >> partitionBits)
+	if next = base + 1<<(64-partitionBits); end-1 < next-1 {
+		next = end
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := ix.seek(p, tag)
+	// Slots that are passed over count too, at a discount, to bound the pause.
+	const discount = 64
+	effort := limit * discount
+	for i, ref := range p.refs[at.number:] {
+		if i > 0 {
+			at.i = 0
+		}
+		for l := ix.leaf(ref); at.i < int(ref.count); at.i++ {
+			s := Slot{base | uint64(l.tags[at.i])<<tagShift, l.places[at.i]}
+			switch {
+			case s.Hash > next-1:
+				return dst, next
+			case effort <= 0:
+				return dst, s.Hash
+			case s.Place.shadowed() || namespace >= 0 && int(s.Place.namespace()) != namespace:
+				effort--
+			default:
+				dst, effort = append(dst, s), effort-discount
+			}
+		}
+	}
+	return dst, next
+}

@@ -1,0 +1,80 @@
+package disk
+
+import (
+	"errors"
+	"sort"
+)
+
+// errRetired means that a record went while it was being looked for.
+var errRetired = errors.New("the record was retired")
+
+// Read reads a record into buf, which is aligned to a sector and has the length
+// place.BufferBytes.
+func (t *Tier) Read(place Place, buf []byte) (e Entry, ok bool) {
+	h, key, rest, err := t.read(place, buf)
+	if err == nil {
+		e = Entry{Meta: h.meta, Key: key}
+		e.Value, err = h.value(rest)
+	}
+	return e, t.succeeded(err)
+}
+
+// ReadHead calls use with a record, without its value, if that can be read.
+func (t *Tier) ReadHead(place Place, use func(Entry)) (ok bool) {
+	buf := t.Buffer(alignUp(place.lead() + min(place.Bytes(), maxHeadBytes)))
+	if buf.Bytes == nil {
+		return false
+	}
+	defer t.Release(buf)
+	h, key, _, err := t.read(place, buf.Bytes)
+	if err == nil {
+		use(Entry{Meta: h.meta, Key: key})
+	}
+	return t.succeeded(err)
+}
+
+func (t *Tier) succeeded(err error) bool {
+	if err != nil && !errors.Is(err, errRetired) {
+		t.folder.errors.Add(1)
+	}
+	return err == nil
+}
+
+func (t *Tier) read(place Place, buf []byte) (h header, key, rest []byte, err error) {
+	start := place.position(t.head.Load())
+	for position, room := start-int64(place.lead()), buf; len(room) > 0; {
+		n, err := t.readSome(room, position)
+		if err != nil {
+			return h, nil, nil, err
+		}
+		position, room = position+int64(n), room[n:]
+	}
+	buf = buf[place.lead():]
+	h, n, err := decodeHead(buf, seedAt(t.salt, start))
+	return h, buf[n-h.keyBytes : n], buf[n:], err
+}
+
+// readSome reads up to the end of the block or file that holds a position.
+func (t *Tier) readSome(buf []byte, position int64) (int, error) {
+	t.mu.Lock()
+	if queued := t.queue.from(position); len(queued) > 0 {
+		defer t.mu.Unlock()
+		return copy(buf, queued), nil
+	}
+	i := sort.Search(len(t.files), func(i int) bool { return t.files[i].end() > position })
+	if i == len(t.files) || position < t.files[i].start {
+		t.mu.Unlock()
+		return 0, errRetired
+	}
+	f := t.files[i]
+	end := f.end()
+	if len(t.queue.blocks) > 0 {
+		end = min(end, t.queue.blocks[0].start) // which may be half written
+	}
+	f.inUse.RLock()
+	defer f.inUse.RUnlock()
+	t.mu.Unlock()
+	buf = buf[:min(int64(len(buf)), end-position)]
+	t.reads.Add(1)
+	return len(buf), f.read(buf, position)
+}

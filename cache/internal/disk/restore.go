@@ -1,0 +1,155 @@
+package disk
+
+import (
+	"cmp"
+	"io"
+	"slices"
+
+	"github.com/tare/tare/internal/vfs"
+)
+
+// A Sink is the cache that is being restored.
+type Sink struct {
+	// FreeBytes is the room that it has in RAM.
+	FreeBytes int64
+	// Fund sees that the tier has its memory.
+	Fund   func()
+	Borrow Borrow
+	Store  func(e Entry, used bool)
+}
+
+// Restore puts the saved slots into t, which may be nil, and the entries that
+// were in RAM into sink. Entries in files that t did not adopt go to the sink
+// first, as far as they can be expected to fit.
+//
+// No key was saved twice, so any part of the state is sound without the rest.
+// It stops at the first damage.
+func (s *Saved) Restore(t *Tier, sink Sink) {
+	if s.decoder == nil {
+		return
+	}
+	var known [Namespaces]bool
+	for _, ns := range s.Namespaces {
+		known[ns.ID] = true
+	}
+	head := s.summary.Head
+	kept, room := head, max(0, sink.FreeBytes-s.summary.MemoryBytes)
+	if t != nil {
+		kept, room = t.tail.Load(), room+t.keepBytes()-t.Stats().UsedBytes
+	}
+	store := func(k kind, e Entry) {
+		if k <= kindUsedEntry && known[e.Meta.Namespace] {
+			sink.Store(e, k == kindUsedEntry)
+		}
+	}
+
+	var strays []Place
+	slots := func(b []byte) {
+		if t != nil {
+			sink.Fund()
+			defer t.wake() // the index may now be crowded
+		}
+		for ; len(b) >= slotBytes; b = b[slotBytes:] {
+			place := Place(le.Uint64(b[5:])) &^ shadow
+			switch start := place.position(head); {
+			case !known[place.namespace()] || place.Bytes() <= 0 || start < s.summary.Tail || start+int64(place.Bytes()) > head:
+				s.folder.note(errCorrupt)
+			case start >= kept:
+				t.restore(uint64(b[0])<<(64-partitionBits)|uint64(le.Uint32(b[1:]))<<tagShift, place)
+			case start >= kept-room:
+				strays = append(strays, place)
+			}
+		}
+	}
+	for done := false; !done; {
+		err := s.decoder.next(sink.Borrow, func(k kind, e Entry) {
+			if k == kindSlots {
+				slots(e.Value)
+				return
+			}
+			s.rescue(strays, sink.Borrow, store)
+			strays, done = nil, k == kindEnd
+			store(k, e)
+		})
+		s.folder.note(err)
+		done = done || err != nil
+	}
+}
+
+// restore adds a slot. If the index is full, the oldest entries give way.
+func (t *Tier) restore(hash uint64, place Place) {
+	p, tag := t.index.partition(hash)
+	for ; ; t.retire(t.oldestPart()) {
+		p.mu.Lock()
+		done := place.position(t.head.Load()) < t.tail.Load()
+		if !done {
+			var at spot
+			if at, done = t.index.makeRoom(p, t.index.seek(p, tag), tag); done {
+				t.index.insert(at, tag, place)
+			}
+		}
+		if p.mu.Unlock(); done {
+			return
+		}
+	}
+}
+
+// rescue reads records from the saved files, in one pass.
+func (s *Saved) rescue(places []Place, borrow Borrow, store func(kind, Entry)) {
+	if len(places) == 0 {
+		return
+	}
+	head := s.summary.Head
+	slices.SortFunc(places, func(a, b Place) int { return cmp.Compare(a.position(head), b.position(head)) })
+	log := &savedLog{folder: s.folder, extents: slices.Concat(s.extents, s.adopted)}
+	defer log.close()
+	d := newDecoder(log, 0)
+	d.salt = s.summary.Salt
+	for _, place := range places {
+		d.seek(place.position(head))
+		s.folder.note(d.next(borrow, store))
+	}
+}
+
+// A savedLog reads the log by position, with one file open at a time.
+type savedLog struct {
+	folder  *Folder
+	extents []extent
+	current extent
+	handle  vfs.File
+}
+
+func (l *savedLog) ReadAt(b []byte, position int64) (total int, err error) {
+	for total < len(b) && err == nil {
+		if position < l.current.start || position >= l.current.end() {
+			if err := l.open(position); err != nil {
+				return total, err
+			}
+		}
+		var n int
+		n, err = l.handle.ReadAt(b[total:][:min(int64(len(b)-total), l.current.end()-position)], position-l.current.start)
+		total, position = total+n, position+int64(n)
+	}
+	return total, err
+}
+
+func (l *savedLog) open(position int64) error {
+	l.close()
+	i := slices.IndexFunc(l.extents, func(e extent) bool { return e.start <= position && position < e.end() })
+	if i < 0 {
+		return io.EOF
+	}
+	handle, err := l.folder.open(logName(l.extents[i].start))
+	if err == nil {
+		l.handle, l.current = &uncached{File: handle}, l.extents[i]
+	}
+	return err
+}
+
+func (l *savedLog) close() {
+	if l.handle != nil {
+		_ = l.handle.DropCache(0, 0)
+		_ = l.handle.Close() // it was only read
+		l.handle, l.current = nil, extent{}
+	}
+}

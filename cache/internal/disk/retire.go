@@ -1,0 +1,90 @@
+package disk
+
+import (
+	"fmt"
+	"slices"
+)
+
+// retireParts is the share of the log that goes when the index is crowded.
+const retireParts = 32
+
+// crowdedLeaves leaves a margin, which new entries take while old ones are
+// being retired.
+func crowdedLeaves(maxLeaves int64) int64 { return maxLeaves - maxLeaves/16 }
+
+func (ix *index) crowded() bool { return ix.leafCount.Load() > crowdedLeaves(ix.maxLeaves.Load()) }
+
+// reap is the goroutine that makes room, ahead of the writer.
+func (t *Tier) reap() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for {
+		switch spent, to := t.spentFile(), t.nextToRetire(); {
+		case spent >= 0:
+			t.deleteFile(spent)
+		case t.phase == stopped:
+			return
+		case to > 0:
+			t.indexFull = t.usedBytes <= t.keepBytes()
+			t.mu.Unlock()
+			t.retire(to)
+			t.mu.Lock()
+		default:
+			t.changed.Wait()
+		}
+	}
+}
+
+// spentFile returns a file that holds nothing alive, or -1.
+func (t *Tier) spentFile() int {
+	return slices.IndexFunc(t.files, func(f *file) bool { return f.bytes == 0 || f.end() <= t.retired })
+}
+
+// keepBytes leaves room for the file that is being written.
+func (t *Tier) keepBytes() int64 { return t.maxBytes - t.fileBytes }
+
+// nextToRetire returns how far the log has to be cut, or zero.
+func (t *Tier) nextToRetire() int64 {
+	switch {
+	case t.usedBytes > t.keepBytes() && len(t.files) > 0:
+		return t.files[0].end()
+	case t.index.crowded() && t.tail.Load() < t.head.Load():
+		return t.oldestPart()
+	}
+	return 0
+}
+
+func (t *Tier) oldestPart() int64 {
+	tail, head := t.tail.Load(), t.head.Load()
+	return min(head, tail+max(unitBytes, (head-tail)/retireParts))
+}
+
+// retire evicts the entries that start before a position. It does no I/O.
+func (t *Tier) retire(before int64) {
+	t.mu.Lock()
+	t.tail.Store(max(before, t.tail.Load()))
+	done := before <= t.retired
+	t.mu.Unlock()
+	if done {
+		return
+	}
+	t.index.sweep(true, func(p Place) bool { return p.position(t.head.Load()) < before })
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.retired = max(t.retired, before)
+	t.changed.Broadcast()
+}
+
+// deleteFile lets go of mu meanwhile.
+func (t *Tier) deleteFile(i int) {
+	f := t.files[i]
+	t.files, f.unlisted, t.deleting = slices.Delete(t.files, i, i+1), true, true
+	t.mu.Unlock()
+	f.close()
+	err := t.folder.remove(logName(f.start))
+	t.mu.Lock()
+	if t.usedBytes, t.deleting = t.usedBytes-f.bytes, false; err != nil {
+		t.fail(fmt.Errorf("cache: cannot delete a file of the disk tier: %w", err))
+	}
+	t.changed.Broadcast()
+}

@@ -1,0 +1,130 @@
+package disk
+
+import (
+	"bufio"
+	"io"
+	"math"
+
+	"github.com/tare/tare/cache/internal/record"
+	"github.com/tare/tare/internal/vfs"
+)
+
+const (
+	streamBytes = 256 << 10
+	// A stream leaves at most this much in the page cache.
+	uncacheBytes = 8 << 20
+)
+
+// A Borrow lends use n bytes for a large value, unless that is too large.
+type Borrow func(n int, use func([]byte))
+
+// A decoder reads records one after another.
+type decoder struct {
+	source   io.ReaderAt
+	buffered *bufio.Reader
+	position int64
+	salt     uint32
+	key      []byte
+}
+
+func newDecoder(source io.ReaderAt, position int64) *decoder {
+	return &decoder{
+		source: source, position: position,
+		buffered: bufio.NewReaderSize(io.NewSectionReader(source, position, math.MaxInt64-position), streamBytes),
+	}
+}
+
+func (d *decoder) seek(position int64) {
+	if gap := position - d.position; gap >= 0 && gap <= int64(d.buffered.Buffered()) {
+		_, _ = d.buffered.Discard(int(gap))
+	} else {
+		d.buffered.Reset(io.NewSectionReader(d.source, position, math.MaxInt64-position))
+	}
+	d.position = position
+}
+
+// next calls use with the next record. One that borrow has no room for is skipped.
+func (d *decoder) next(borrow Borrow, use func(kind, Entry)) error {
+	b, _ := d.buffered.Peek(maxHeadBytes) // too little fails the checksum
+	h, n, err := decodeHead(b, seedAt(d.salt, d.position))
+	if err != nil {
+		return err
+	}
+	d.key = append(d.key[:0], b[n-h.keyBytes:n]...)
+	d.seek(d.position + int64(n))
+	end := d.position + int64(h.valueBytes)
+	deliver := func(b []byte) {
+		if b, err = h.value(b); err == nil {
+			use(h.kind, Entry{h.meta, d.key, b})
+		}
+	}
+	if h.valueBytes <= streamBytes {
+		b, _ = d.buffered.Peek(h.valueBytes)
+		deliver(b)
+	} else if borrow != nil {
+		borrow(h.valueBytes, func(b []byte) {
+			n, _ := io.ReadFull(d.buffered, b)
+			d.position += int64(n)
+			deliver(b[:n])
+		})
+	}
+	d.seek(end)
+	return err
+}
+
+// An encoder writes records one after another. The first error sticks, and
+// comes out of Flush.
+type encoder struct {
+	*bufio.Writer
+	position int64
+	salt     uint32
+	scratch  [maxHeaderBytes]byte
+}
+
+func newEncoder(w io.Writer) *encoder { return &encoder{Writer: bufio.NewWriterSize(w, streamBytes)} }
+
+func (e *encoder) write(b []byte) {
+	_, _ = e.Write(b)
+	e.position += int64(len(b))
+}
+
+func (e *encoder) record(k kind, meta *record.Meta, key []byte, parts int, part func(int) []byte) {
+	h := newHeader(k, meta, key, parts, part)
+	e.write(h.encode(&e.scratch, seedAt(e.salt, e.position), key))
+	e.write(key)
+	for i := range parts {
+		e.write(part(i))
+	}
+}
+
+func (e *encoder) plain(k kind, namespace uint8, key, value []byte) {
+	e.record(k, &record.Meta{Namespace: namespace}, key, 1, func(int) []byte { return value })
+}
+
+// uncached is a file that is read or written once, from its start to its end.
+type uncached struct {
+	vfs.File
+	written, moved int64
+}
+
+func (u *uncached) ReadAt(b []byte, offset int64) (int, error) {
+	if u.moved += int64(len(b)); u.moved >= uncacheBytes {
+		_, u.moved = u.DropCache(0, offset+1), 0
+	}
+	return u.File.ReadAt(b, offset)
+}
+
+func (u *uncached) Write(b []byte) (int, error) {
+	n, err := u.WriteAt(b, u.written)
+	u.written += int64(n)
+	if u.moved += int64(n); err == nil && u.moved >= uncacheBytes {
+		err = u.sync()
+	}
+	return n, err
+}
+
+func (u *uncached) sync() error {
+	err := u.Sync()
+	_, u.moved = u.DropCache(0, 0), 0
+	return err
+}

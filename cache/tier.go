@@ -1,0 +1,165 @@
+package cache
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/tare/tare/cache/internal/disk"
+	"github.com/tare/tare/cache/internal/record"
+	"github.com/tare/tare/internal/sys"
+	"github.com/tare/tare/offheap"
+)
+
+// The rest of the cache works on RAM alone. A call that needs an entry which is
+// on disk lets go of its shard, recalls the entry into RAM, and tries again.
+// Every other write just removes the key's slot from the disk's index.
+
+// errOnDisk means that a write needs the entry at its home.
+var errOnDisk = errors.New("the entry is on disk")
+
+// maxRecalls is how often one call brings an entry back, if it keeps being
+// evicted before it can be used. It is then evicted for good.
+const maxRecalls = 4
+
+// A search is one call's dealings with the disk.
+type search struct {
+	home    disk.Place // where the entry may be
+	foreign disk.Place // turned out to hold another key
+	recalls int
+}
+
+// locate reports whether there is a place worth reading. The caller holds the
+// shard's lock, and has not found the key in RAM.
+func (s *store) locate(ns *namespace, hash uint64, q *search) bool {
+	q.home = s.disk.Find(hash, ns.id)
+	return q.home != 0 && q.home != q.foreign
+}
+
+// lockAndFind is find in both tiers. It returns with the shard locked.
+func (s *store) lockAndFind(sh *shard, ns *namespace, hash uint64, key []byte, e *entry) bool {
+	for q := (search{}); ; s.recall(ns, hash, key, &q) {
+		sh.mu.Lock()
+		if sh.shut {
+			return false
+		}
+		if found := s.find(sh, ns, hash, key, e); found || s.disk == nil || !s.locate(ns, hash, &q) {
+			return found
+		}
+		sh.unlock()
+	}
+}
+
+// recall reads q.home, with no lock held. Afterwards that slot is shadowed, gone,
+// or known to be another key's.
+func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
+	settled, expired := false, false
+	read := func(buf []byte) {
+		e, ok := s.disk.Read(q.home, buf)
+		if !ok {
+			return
+		}
+		if !bytes.Equal(e.Key, key) {
+			q.foreign, settled = q.home, true
+			return
+		}
+		if expired = s.expired(&e.Meta); !expired {
+			w := write{op: opRecall, key: e.Key, value: e.Value, meta: e.Meta, used: q.recalls > 1}
+			w.home = q.home
+			err := s.applyInRAM(ns, &w)
+			settled = err == nil || errors.Is(err, ErrChanged)
+		}
+	}
+	if q.recalls++; q.recalls <= maxRecalls {
+		if buf := s.disk.Buffer(q.home.BufferBytes()); buf.Bytes != nil {
+			read(buf.Bytes)
+			s.disk.Release(buf)
+		} else {
+			s.borrow(q.home.BufferBytes(), read)
+		}
+	}
+	if !settled {
+		s.disk.Discard(hash, q.home, expired)
+	}
+}
+
+// putRecalled is the attempt at an opRecall.
+func (s *store) putRecalled(sh *shard, ns *namespace, w *write, found bool, supplied *lane) error {
+	if found || s.disk.Find(w.hash, ns.id) != w.home {
+		return ErrChanged
+	}
+	err := s.put(sh, ns, w, false, nil, supplied)
+	if err == nil {
+		s.disk.Shadow(w.hash, w.home)
+		ns.tallies[s.shardNumber(w.hash)].recalls++
+	}
+	return err
+}
+
+func (s *store) expired(meta *record.Meta) bool {
+	return meta.Deadline != 0 && meta.Deadline <= s.now()
+}
+
+// wasOnDisk reports whether a slot that was just removed held a live entry of key.
+func (s *store) wasOnDisk(place disk.Place, key []byte) (live bool) {
+	s.disk.ReadHead(place, func(e disk.Entry) { live = bytes.Equal(e.Key, key) && !s.expired(&e.Meta) })
+	return live
+}
+
+// borrow lends use the room to read one large record, out of the cap. It does
+// not call use if the cache could not hold the value anyway.
+func (s *store) borrow(n int, use func([]byte)) {
+	s.borrowMu.Lock()
+	defer s.borrowMu.Unlock()
+	// A record has a key, a header and padding besides its value.
+	largest, size := s.geometry.Load().valueBytes, sys.RoundUp(n, sys.PageBytes)
+	if n > largest+largest/1024+4*MaxKeyBytes || s.charge(size) != nil {
+		return
+	}
+	defer s.memory.budget.Give(size)
+	region, err := offheap.Reserve(size)
+	if err != nil {
+		return
+	}
+	defer region.Free() //nolint:errcheck // fails only if it is freed twice
+	if region.Commit(0, size) == nil {
+		use(region.Bytes()[:n])
+	}
+}
+
+// parts and part give an entry's value as the disk takes it.
+func (s *store) parts(e *entry) int {
+	if e.header.IsListed() {
+		return record.List(e.body).Len()
+	}
+	return 1
+}
+
+func (s *store) part(e *entry, i int) []byte {
+	if e.header.IsListed() {
+		return s.log.Record(record.List(e.body).At(i)).Data()
+	}
+	return e.body
+}
+
+// spill offers the disk an entry that is about to be evicted from RAM.
+func (s *store) spill(hash uint64, e *entry) bool {
+	return s.disk != nil && !s.namespaces[e.meta.Namespace].clearing.Load() &&
+		s.disk.Put(hash, &e.meta, s.log.Record(e.loc).Key(), s.parts(e), func(i int) []byte { return s.part(e, i) })
+}
+
+// fundDisk evicts until the tier has the memory that it needs. The caller holds
+// the lane's sweepMu.
+func (s *store) fundDisk(l *lane) {
+	for s.disk != nil && !s.disk.Balance(s.memory.budget) && (s.memory.segments.HasIdle() || s.reclaim(l)) {
+		s.memory.segments.Trim(0)
+	}
+}
+
+// clearDisk removes a namespace's entries from disk, and keeps more from going
+// there until done is called. Otherwise one could slip between the two tiers.
+func (s *store) clearDisk(ns *namespace) (done func()) {
+	ns.clearing.Store(true)
+	s.withoutSweeps(func() {})
+	s.disk.Clear(ns.id)
+	return func() { ns.clearing.Store(false) }
+}
