@@ -36,8 +36,9 @@ var layers = [][]string{
 
 // mayBeUnsafe lists the only packages that import unsafe.
 var mayBeUnsafe = []string{
-	"internal/sys", "offheap", "record",
-	"cache/internal/cpu", "cache/internal/index", "cache/internal/segment",
+	"record",
+	"internal/sys", "offheap",
+	"cache/internal/cpu", "cache/internal/disk", "cache/internal/index", "cache/internal/segment",
 }
 
 // heavy libraries cost resident memory in any program that links them.
