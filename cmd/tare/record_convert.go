@@ -1,0 +1,120 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tare/tare/internal/cli"
+	"github.com/tare/tare/internal/inspect/render"
+	"github.com/tare/tare/record"
+)
+
+func newRecordDecode() *cobra.Command {
+	var f recordFlags
+	var compact, defaults, refuseUnknown bool
+	cmd := &cobra.Command{
+		Use:   "decode --schema SCHEMA FILE",
+		Short: "Print a record as strict JSON",
+		Long: `Decode verifies a record and prints it as strict JSON, which flatc reads too.
+With --size-prefixed, FILE may hold many records, and each is printed.`,
+		Example: `  tare record decode --schema order.fbs order.bin
+  tare record decode --schema order.fbs --size-prefixed --compact orders.log | jq .id`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			root, err := f.root()
+			if err != nil {
+				return err
+			}
+			out := bufio.NewWriter(cmd.OutOrStdout())
+			opts := record.PrintOptions{Indent: !compact, Defaults: defaults, Limits: f.options.Limits}
+			var text []byte
+			err = f.eachRecord(cmd, args[0], root, func(o record.Object) (err error) {
+				text, err = o.AppendJSON(text[:0], opts)
+				if errors.Is(err, record.ErrUnknownFields) && !refuseUnknown {
+					cmd.PrintErrln(render.Plain(fmt.Sprintf("tare: warning: %s: %v; they are left out", inputName(args[0]), err)))
+					opts.DropUnknown = true
+					text, err = o.AppendJSON(text[:0], opts)
+				}
+				if err == nil {
+					text = append(text, '\n')
+					_, err = out.Write(text)
+				}
+				return err
+			})
+			if flushErr := out.Flush(); err == nil {
+				return flushErr
+			}
+			return err
+		},
+	}
+	f.addTo(cmd)
+	cmd.Flags().BoolVar(&compact, "compact", false, "print each record on one line")
+	cmd.Flags().BoolVar(&defaults, "defaults", false, "print the scalars that are not set too")
+	cmd.Flags().BoolVar(&refuseUnknown, "refuse-unknown", false, "fail on fields that the schema lacks, instead of warning")
+	return cmd
+}
+
+func newRecordEncode() *cobra.Command {
+	var f recordFlags
+	var opts record.ParseOptions
+	var outPath string
+	cmd := &cobra.Command{
+		Use:   "encode --schema SCHEMA FILE.json -o OUT",
+		Short: "Write the record that a JSON file describes",
+		Long: `Encode reads JSON as flatc does, comments and unquoted names included, and
+writes the record. If the JSON is refused, OUT is left as it was.`,
+		Example: `  tare record encode --schema order.fbs order.json -o order.bin
+  echo '{"id": 7}' | tare record encode --schema order.fbs - -o - | wc -c`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkRecordOutput(cmd, outPath, args[0], f.schema); err != nil {
+				return err
+			}
+			root, err := f.root()
+			if err != nil {
+				return err
+			}
+			text, err := readInput(cmd, args[0], 0)
+			if err != nil {
+				return err
+			}
+			opts.File = inputName(args[0])
+			b := record.Builder{Options: f.options}
+			encoded, err := b.FromJSON(nil, root, text, opts)
+			if errors.Is(err, record.ErrUnknownFields) {
+				return fmt.Errorf("%w\nTo leave out such fields, use --drop-unknown", err)
+			} else if err != nil {
+				return err
+			}
+			write := func(w io.Writer) error {
+				_, err := w.Write(encoded)
+				return err
+			}
+			if outPath == "-" {
+				return write(cmd.OutOrStdout())
+			}
+			return save(outPath, write)
+		},
+	}
+	f.addTo(cmd)
+	cmd.Flags().StringVarP(&outPath, "output", "o", "", "write the record to `OUT`, or to standard output if it is - (required)")
+	cmd.Flags().BoolVar(&opts.ForceDefaults, "force-defaults", false, "store scalars that equal their defaults too")
+	cmd.Flags().BoolVar(&opts.DropUnknown, "drop-unknown", false, "leave out fields that the schema lacks, instead of failing")
+	return cmd
+}
+
+func checkRecordOutput(cmd *cobra.Command, outPath, inPath, schemaPath string) error {
+	switch width, _ := terminalSize(cmd.OutOrStdout()); {
+	case outPath == "":
+		return cli.Usage(errors.New("name the file to write with -o"))
+	case outPath == "-" && width > 0:
+		return cli.Usage(errors.New("a record is binary, and standard output is a terminal"))
+	case outPath == "-":
+		return nil
+	case sameFile(outPath, inPath) || sameFile(outPath, schemaPath):
+		return cli.Usage(fmt.Errorf("-o would overwrite %s, which is an input", outPath))
+	}
+	return checkWritable(outPath)
+}
