@@ -2,6 +2,7 @@ package record
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/tare/tare/record/internal/flex"
@@ -191,7 +192,9 @@ func (r *jsonReader) field(f *Field, mark, depth int) cell {
 		return cell{state: cleared}
 	case f.typ.kind.scalar():
 		c := cell{bits: r.scalar(f, f.typ), state: staged}
-		if c.bits == f.defaultBits && !f.optional && !r.opts.ForceDefaults {
+		// To flatc a NaN equals nothing, not even a default of NaN.
+		isDefault := c.bits == f.defaultBits && !f.optional && (!f.typ.kind.float() || !math.IsNaN(f.Default().Float()))
+		if isDefault && !r.opts.ForceDefaults {
 			c.state = cleared
 		}
 		return c

@@ -75,7 +75,8 @@ func (p *parser) name(wanted string) string {
 }
 
 func (p *parser) dottedName(wanted string) string {
-	start, name := p.Tok.Offset, p.name(wanted)
+	start := p.Tok.Offset
+	name := p.name(wanted)
 	for p.Accept('.') {
 		name = p.checkLength(start, name+"."+p.name(wanted))
 	}
@@ -175,7 +176,8 @@ func (p *parser) attributes() Attributes {
 	}
 	attributes := Attributes{}
 	for i := 0; p.More(i, ')'); i++ {
-		start, name, value := p.Tok.Offset, p.attributeName(), ""
+		start := p.Tok.Offset
+		name, value := p.attributeName(), ""
 		if !p.declared[name] && !slices.Contains(builtinAttributes, name) {
 			p.Fail(start, "unknown attribute; if it is your own, declare it first: attribute %q;", lex.Clip([]byte(name)))
 		}

@@ -17,6 +17,9 @@ func cutSign(text []byte) (rest []byte, negative bool) {
 // make it octal. Its errors wrap those of strconv.
 func ParseInteger(text []byte) (magnitude uint64, negative bool, err error) {
 	digits, negative := cutSign(text)
+	if bytes.IndexByte(digits, '.') >= 0 {
+		return 0, false, strconv.ErrSyntax // strconv's own would allocate
+	}
 	base := 10
 	if len(digits) > 2 && digits[0] == '0' && digits[1]|0x20 == 'x' {
 		digits, base = digits[2:], 16

@@ -1,0 +1,144 @@
+package record_test
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/tare/tare/record"
+)
+
+func TestVerifyNamesTheFault(t *testing.T) {
+	for _, c := range [][3]string{
+		{"bow\x00", "bowl", "Hero.weapons[1].name: the string at byte"},
+		{"dirk", "di\xffk", "Hero.bag[2].name: the string at byte"},
+		{"\x03\x00\x00\x00two", "\x03\x00\x01\x00two", "Hero.tags[1]: the offset of a string"},
+		{"\x03\x00\x00\x00\x01\x00\x01", "\xff\xff\xff\xff\x01\x00\x01", "Hero.flags: the offset of a vector"},
+		{"\x04\x00\x00\x00\x04\x00\x01\x02", "\x03\x00\x00\x00\x04\x00\x01\x02", "Hero.bag: there are 4 values, and 3 types"},
+		{"Young Ada\x00", "Young Ada!", "Hero.saved.name: the string"},
+		{"\x01x\x00", "\x01xx", "Hero.extra: not a valid FlexBuffer"},
+	} {
+		_, err := hero.Verify(bytes.Replace(fullHero(), []byte(c[0]), []byte(c[1]), 1))
+		fails(t, err, record.ErrInvalid, c[2])
+	}
+	must(hero.VerifyWith(bytes.Replace(fullHero(), []byte("dirk"), []byte("di\xffk"), 1), record.Options{AllowNonUTF8: true}))
+	_, err := schemaOf("table T { a:string (required); }").Root().Verify(encode(schemaOf("table T {}").Root(), "{}"))
+	fails(t, err, record.ErrInvalid, "T.a: it is required")
+}
+
+func TestVerifyChecksEachFieldsPlace(t *testing.T) {
+	root := schemaOf("table T { a:byte; b:short; c:int; d:long; e:bool; f:double; }").Root()
+	sizes := []int{1, 2, 4, 8, 1, 8}
+	// A root offset, a vtable of six slots, and a table at 20 or 24.
+	for _, table := range []int{20, 24} {
+		for id, size := range sizes {
+			for _, offset := range []int{4, 5, 6, 7, 8, 12, 36, 39, 40, 42, 43, 44, 0x4000, 0x8000, 0xfff8} {
+				buf := make([]byte, 64)
+				buf[0], buf[4], buf[table] = byte(table), 16, byte(table-4)
+				buf[8+2*id], buf[9+2*id] = byte(offset), byte(offset>>8)
+				pos := table + offset
+				if _, err := root.Verify(buf); (err == nil) != (pos%size == 0 && pos+size <= len(buf)) {
+					t.Errorf("%d bytes at %d: %v", size, pos, err)
+				}
+			}
+		}
+	}
+}
+
+// diamonds builds a chain of tables, each of which refers to the next twice.
+func diamonds(depth int) []byte {
+	b := flatbuffers.NewBuilder(0)
+	var next flatbuffers.UOffsetT
+	for range depth {
+		b.StartObject(2)
+		b.PrependUOffsetTSlot(0, next, 0)
+		b.PrependUOffsetTSlot(1, next, 0)
+		next = b.EndObject()
+	}
+	b.Finish(next)
+	return b.FinishedBytes()
+}
+
+func TestLimits(t *testing.T) {
+	root := schemaOf("table T { a:T; b:T; }").Root()
+	verify := func(buf []byte, limits record.Limits) error {
+		_, err := root.VerifyWith(buf, record.Options{Limits: limits})
+		return err
+	}
+	ok(t, verify(diamonds(3), record.Limits{MaxDepth: 3, MaxWork: 3*18 + 4*16, MaxBytes: len(diamonds(3))}))
+	fails(t, verify(diamonds(3), record.Limits{MaxDepth: 2}), record.ErrLimit, "T.a.a: nested deeper")
+	fails(t, verify(diamonds(3), record.Limits{MaxWork: 3*18 + 4*16 - 1}), record.ErrLimit, "MaxWork")
+	fails(t, verify(diamonds(3), record.Limits{MaxBytes: len(diamonds(3)) - 1}), record.ErrLimit, "MaxBytes")
+	fails(t, verify(diamonds(65), record.Limits{}), record.ErrLimit, "MaxDepth, which is 64")
+
+	bomb := must(root.Open(diamonds(60)))
+	fails(t, verify(bomb.Record(), record.Limits{}), record.ErrLimit, "MaxWork")
+	_, err := bomb.AppendJSON(nil, record.PrintOptions{})
+	fails(t, err, record.ErrLimit, "MaxWork")
+	_, err = new(record.Builder).Edit(bomb)
+	fails(t, err, record.ErrLimit, "MaxWork")
+}
+
+// abuse does everything to bytes that may be anything.
+func abuse(t *testing.T, data []byte) {
+	// With nothing after it, so that the race detector's pointer checks see a stray read.
+	data = slices.Clip(bytes.Clone(data))
+	opts := record.Options{NoIdentifier: true, Limits: record.Limits{MaxWork: 1 << 16}}
+	var b record.Builder
+	b.Options = opts
+	if root, err := older.VerifyWith(data, opts); err == nil {
+		d := must(b.Edit(root))
+		o.childS.Set(o.c.Edit(d), "edited")
+		o.s.Clear(d)
+		o.us.Append(d, olderMember("C"))
+		_, _ = b.Finish(nil)
+	}
+	root, err := hero.OpenWith(data, opts)
+	if err != nil {
+		return
+	}
+	readHero(root)
+	for _, v := range root.All() {
+		walk(v, new(1000))
+	}
+	if _, err := hero.VerifyWith(data, opts); err != nil {
+		return
+	}
+	text, err := root.AppendJSON(nil, record.PrintOptions{})
+	must(b.Edit(root))
+	copied := must(b.Finish(nil))
+	again := must(hero.VerifyWith(copied, record.Options{NoIdentifier: true}))
+	if errors.Is(err, record.ErrUnknownFields) {
+		return
+	}
+	ok(t, err)
+	// A copy drops the leftovers of unions that hold nothing.
+	tidy := strings.NewReplacer(`,"gear_type":"NONE"`, "", `,"bag_type":[]`, "")
+	equal(t, tidy.Replace(string(must(again.AppendJSON(nil, record.PrintOptions{})))), tidy.Replace(string(text)))
+}
+
+func TestDamagedRecords(t *testing.T) {
+	whole := fullHero()
+	for n := range whole {
+		abuse(t, whole[:n])
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 10_000 {
+		buf := bytes.Clone(whole)
+		for range 1 + random.IntN(3) {
+			buf[random.IntN(len(buf))] = []byte{0, 1, 4, 0x7f, 0x80, 0xff, byte(random.Uint32())}[random.IntN(7)]
+		}
+		abuse(t, buf)
+	}
+}
+
+func FuzzRecord(f *testing.F) {
+	f.Add(fullHero())
+	f.Add(encode(newer, `{n:1,s:"s",c:{more:["m"]},u_type:P,u:[1],us_type:[C],us:[{}],count:2}`))
+	f.Fuzz(abuse)
+}
