@@ -122,8 +122,10 @@ func get(o Object, name string) Value { return o.value(o.typ.byName[name]) }
 func each(o Object, name string) iter.Seq[Object] {
 	return func(yield func(Object) bool) {
 		vector := get(o, name)
-		for i := 0; i < vector.Len() && yield(vector.Index(i).Object()); i++ {
-			continue
+		for i := range vector.Len() {
+			if !yield(vector.Index(i).Object()) {
+				return
+			}
 		}
 	}
 }

@@ -236,10 +236,18 @@ func (b *Builder) newString(f *Field, text []byte) cell {
 	}
 	start := len(b.data)
 	b.data = append(b.data, text...)
-	if !b.Options.AllowNonUTF8 && !utf8.Valid(text) {
+	if !b.Options.AllowNonUTF8 && !isUTF8(b.data, start) {
 		b.fail(f, fault(ErrInvalid, "the string is not UTF-8"))
 	}
 	return cell{bits: uint64(start), n: uint32(len(text)), state: staged}
+}
+
+// isUTF8 checks the end of data, from start on.
+func isUTF8(data []byte, start int) bool {
+	if start >= 8 && len(data) <= maxReadBytes && surelyASCII(data, uint32(start), uint32(len(data))) {
+		return true
+	}
+	return utf8.Valid(data[start:])
 }
 
 // old returns what the draft's source has for f.

@@ -33,8 +33,8 @@ func (s *Schema) CanRead(old *Schema) (bool, []Change) {
 		}
 	}
 	// A queue, as tables may form a chain of any length.
-	for i := 0; i < len(c.queue); i++ {
-		switch was, now := c.queue[i][0], c.queue[i][1]; was.kind {
+	for ; len(c.queue) > 0; c.queue = c.queue[1:] {
+		switch was, now := c.queue[0][0], c.queue[0][1]; was.kind {
 		case KindTable:
 			c.table(was, now)
 		case KindStruct:

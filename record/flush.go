@@ -101,12 +101,12 @@ func (b *Builder) flushList(f *Field, list cell, old *Value, depth int) (values,
 	var oldElement Value
 	for i := range n {
 		c := b.stack[mark+i]
-		if c.state == staged && f.typ.elem.kind == KindString {
+		switch {
+		case c.state == inherited:
+			oldElement = old.index(uint32(i))
+		case f.typ.elem.kind == KindString:
 			b.stack[mark+i].bits = uint64(b.w.string(b.data[c.bits:][:c.n]))
 			continue
-		}
-		if c.state == inherited {
-			oldElement = old.index(uint32(i))
 		}
 		value, tag, e := b.flushValue(f.typ.elem, c, &oldElement, depth)
 		if e != nil {

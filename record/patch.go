@@ -68,7 +68,8 @@ func (p *patcher) table(n node, depth int) *pathError {
 func (p *patcher) changeVtable(n node, cells []cell) *pathError {
 	source := n.source
 	old := source.Record()[source.vtable.pos:][:source.vtable.size]
-	vtable := append(p.vtable[:0], old...)
+	p.vtable = append(p.vtable[:0], old...)
+	vtable := p.vtable
 	for id, f := range n.typ.fields {
 		state := cells[id].state
 		if f.isTag() {

@@ -16,6 +16,7 @@ import (
 func TestHandlesRead(t *testing.T) {
 	for shift := range 8 { // a record may lie at any address
 		o := must(hero.Verify(append(make([]byte, shift), fullHero()...)[shift:]))
+		equal(t, readHero(o), readHero(must(hero.Open(fullHero()))))
 		equal(t, string(h.name.Get(o)), "Ada")
 		equal(t, h.hp.Get(o), -7)
 		equal(t, h.alive.Get(o), false)

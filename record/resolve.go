@@ -81,7 +81,7 @@ func (r *resolver) lookup(ref idl.Ref, from int) (*Type, error) {
 	var best *Type
 	rank := func(t *Type) int {
 		switch {
-		case r.index[t] > from:
+		case r.index[t] > from && !r.Compiled:
 			return 0
 		case t.kind.object():
 			return 1
@@ -281,7 +281,9 @@ func (r *resolver) table(t *Type) error {
 			}
 		}
 	}
+	t.mostBytes = offsetBytes
 	for id, f := range t.fields {
+		t.mostBytes = min(t.mostBytes+int(f.typ.size), maxInlineBytes)
 		f.id, f.place = uint32(id), place{slot: vtableHeaderBytes + 2*uint32(id)}
 		s := slot{uint16(id), uint16(f.typ.size), uint8(f.typ.align), f.typ.kind}
 		if t.layout = append(t.layout, s); !s.kind.scalar() {

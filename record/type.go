@@ -42,6 +42,7 @@ type Type struct {
 	layout     []slot // from the largest alignment down
 	indirect   []slot // the fields that are not scalars, by id
 	quads      []quad
+	mostBytes  int // with every field set, up to maxInlineBytes
 
 	// Enums and unions.
 	members      []*Member // in the order of their bits

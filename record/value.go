@@ -28,10 +28,13 @@ type Value struct {
 // value reads a field of o.
 func (o Object) value(f *Field) Value {
 	pos, buf := o.find(f.place, f.typ.size), o.Record()
-	if f.typ.kind == KindUnion {
+	switch {
+	case f.typ.kind == KindUnion:
 		return unionAt(f.typ, buf, pos, o.bits(f.tags))
-	}
-	if pos != 0 {
+	case pos == 0:
+	case f.typ.kind.scalar():
+		return Value{typ: f.typ, bits: getBits(buf[pos:][:f.typ.size]), set: true}
+	default:
 		v := valueAt(f.typ, buf, pos)
 		if f.tags != nil {
 			tags := o.value(f.tags)
@@ -98,12 +101,7 @@ func unionAt(t *Type, buf []byte, pos uint32, tag uint64) Value {
 func (v Value) Type() *Type { return v.typ }
 
 // Kind returns the kind of the value's type, and 0 for the zero Value.
-func (v Value) Kind() Kind {
-	if v.typ == nil {
-		return 0
-	}
-	return v.typ.kind
-}
+func (v Value) Kind() Kind { return v.kind() }
 
 // IsSet reports whether the record holds the value.
 func (v Value) IsSet() bool { return v.set }
@@ -111,7 +109,7 @@ func (v Value) IsSet() bool { return v.set }
 // Member returns the member that a union holds, or that an enum's value is.
 // It is nil if there is none, or if the schema lacks it.
 func (v Value) Member() *Member {
-	if v.member == nil && v.Kind().integer() {
+	if v.member == nil && v.kind().integer() {
 		return v.typ.memberOf(v.bits)
 	}
 	return v.member
@@ -129,33 +127,50 @@ func (v Value) As(m *Member) Value {
 	return Value{typ: m.typ}
 }
 
-func (v Value) mustBe(ok bool, method string) {
+type kindError struct {
+	method string
+	kind   Kind
+}
+
+func (e kindError) Error() string {
+	return fmt.Sprintf("record: Value.%s called on a value of kind %v", e.method, e.kind)
+}
+
+func (v *Value) mustBe(ok bool, method string) {
 	if !ok {
-		panic("record: Value." + method + " called on a value of kind " + v.Kind().String())
+		panic(kindError{method, v.kind()})
 	}
+}
+
+// kind has a pointer receiver, as each inlined call would otherwise copy v.
+func (v *Value) kind() Kind {
+	if v.typ == nil {
+		return 0
+	}
+	return v.typ.kind
 }
 
 // Bool returns a bool.
 func (v Value) Bool() bool {
-	v.mustBe(v.Kind() == KindBool, "Bool")
+	v.mustBe(v.kind() == KindBool, "Bool")
 	return v.bits != 0
 }
 
 // Int returns any integer but a uint64.
 func (v Value) Int() int64 {
-	v.mustBe(v.Kind().integer() && v.typ.kind != KindUint64, "Int")
+	v.mustBe(v.kind().integer() && v.typ.kind != KindUint64, "Int")
 	return v.typ.extend(v.bits)
 }
 
 // Uint returns an unsigned integer.
 func (v Value) Uint() uint64 {
-	v.mustBe(v.Kind().unsigned(), "Uint")
+	v.mustBe(v.kind().unsigned(), "Uint")
 	return v.bits
 }
 
 // Float returns a float32 or a float64.
 func (v Value) Float() float64 {
-	if v.mustBe(v.Kind().float(), "Float"); v.typ.kind == KindFloat32 {
+	if v.mustBe(v.kind().float(), "Float"); v.typ.kind == KindFloat32 {
 		return float64(math.Float32frombits(uint32(v.bits)))
 	}
 	return math.Float64frombits(v.bits)
@@ -164,7 +179,7 @@ func (v Value) Float() float64 {
 // Bytes returns a string, or a vector or array of int8 or uint8, with no copy.
 // The caller must not change it.
 func (v Value) Bytes() []byte {
-	kind := v.Kind()
+	kind := v.kind()
 	v.mustBe(kind == KindString || kind.list() && (v.typ.elem.kind == KindUint8 || v.typ.elem.kind == KindInt8), "Bytes")
 	return v.raw(1)
 }
@@ -177,7 +192,7 @@ func (v Value) raw(elemBytes uint32) []byte {
 
 // Object returns a table or a struct.
 func (v Value) Object() Object {
-	switch v.mustBe(v.Kind().object(), "Object"); {
+	switch v.mustBe(v.kind().object(), "Object"); {
 	case !v.set:
 		return Object{typ: v.typ}
 	case v.typ.kind == KindStruct:
@@ -188,13 +203,13 @@ func (v Value) Object() Object {
 
 // Len returns the length of a vector or array, and 0 if it is not set.
 func (v Value) Len() int {
-	v.mustBe(v.Kind().list(), "Len")
+	v.mustBe(v.kind().list(), "Len")
 	return int(v.at.size)
 }
 
 // Index returns an element of a vector or array, and panics if i is out of range.
 func (v Value) Index(i int) Value {
-	v.mustBe(v.Kind().list(), "Index")
+	v.mustBe(v.kind().list(), "Index")
 	checkIndex(i, v.at.size)
 	return v.index(uint32(i))
 }
@@ -226,7 +241,7 @@ func checkIndex(i int, n uint32) {
 // String returns a copy of a string, the name of an enum's member, or a scalar
 // as text. For the other kinds it returns the type in angle brackets.
 func (v Value) String() string {
-	switch kind := v.Kind(); {
+	switch kind := v.kind(); {
 	case kind == KindString:
 		return string(v.Bytes())
 	case kind == KindBool:

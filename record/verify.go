@@ -8,10 +8,11 @@ import (
 )
 
 // Verify is [Type.Open] for bytes from outside. It checks that everything in
-// the record lies within it and is aligned, that strings are UTF-8 and end in a
-// zero, that required fields are set, and that a walk over all of it stays
-// within the default [Limits]. That includes nested_flatbuffer and flexbuffer
-// fields. Fields of a newer schema are allowed, but cannot be checked.
+// the record lies within it, that tables, fields and lengths are aligned, that
+// strings are UTF-8 and end in a zero, that required fields are set, and that a
+// walk over all of it stays within the default [Limits]. That includes
+// nested_flatbuffer and flexbuffer fields. Fields of a newer schema are allowed,
+// but cannot be checked.
 //
 // The error wraps [ErrInvalid] or [ErrLimit], and gives the path of the field.
 func (t *Type) Verify(record []byte) (Object, error) { return t.VerifyWith(record, Options{}) }

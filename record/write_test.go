@@ -96,7 +96,7 @@ func TestFinishRefuses(t *testing.T) {
 	first.Edit(d)
 	second.Edit(d)
 	_, err = b.Finish(nil)
-	fails(t, err, record.ErrLimit, "a table holds 65535")
+	fails(t, err, record.ErrLimit, "65535 bytes that a table holds")
 }
 
 func TestEditKeepsTheRestAndNoTrace(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 // A ref is the distance of a written thing from the record's end; 0 is none.
 //
 // flatbuffers.Builder does the buffer, alignment, strings, vectors and header.
-// Tables are placed here, since its EndObject compares each new vtable with
+// Tables are assembled here, since its EndObject compares each new vtable with
 // every earlier one, which takes quadratic time on tables with optional fields.
 type writer struct {
 	fb       flatbuffers.Builder
@@ -105,47 +105,52 @@ func (w *writer) table(t *Type, cells []cell, data []byte) (uint32, *pathError) 
 			return 0, missing(f)
 		}
 	}
-	var size, slots uint32
-	align := uint32(offsetBytes)
-	for _, s := range t.layout {
-		if cells[s.id].state == staged {
-			size, align, slots = size+uint32(s.size), max(align, uint32(s.align)), max(slots, uint32(s.id)+1)
-		}
-	}
-	if size += offsetBytes; size > maxInlineBytes {
-		return 0, fault(ErrLimit, "the fields take %d bytes, and a table holds %d", size, maxInlineBytes)
+	vtableRoom := vtableHeaderBytes + 2*len(cells)
+	w.scratch = slices.Grow(zeroed(w.scratch[:0], vtableRoom), t.mostBytes+8)
+	vtable, body := w.scratch, w.scratch[vtableRoom:cap(w.scratch)]
+	size, align := assemble(t.layout, cells, vtable, body)
+	if size > maxInlineBytes {
+		return 0, fault(ErrLimit, "the fields take more than the %d bytes that a table holds", maxInlineBytes)
 	}
 	if !w.room(uint64(size)) {
 		return 0, w.tooLarge()
 	}
-	w.fb.Prep(int(align), int(size-offsetBytes))
-	ref, vtableBytes := w.ref()+size, vtableHeaderBytes+2*slots
-
-	// In this order the fields need no padding. Each but a struct is stored as
-	// eight bytes, of which the next field overwrites the excess.
-	w.scratch = zeroed(w.scratch[:0], int(vtableBytes+size+8))
-	vtable, body, pos := w.scratch[:vtableBytes], w.scratch[vtableBytes:], uint32(offsetBytes)
-	for _, s := range t.layout {
-		c := &cells[s.id]
-		switch {
-		case c.state != staged:
-			continue
-		case s.kind <= KindFloat64:
-			le.PutUint64(body[pos:pos+8], c.bits)
+	w.fb.Prep(max(int(align), offsetBytes), size-offsetBytes)
+	ref := w.ref() + uint32(size)
+	for _, s := range t.indirect {
+		switch pos := le.Uint16(vtable[vtableHeaderBytes+2*int(s.id):]); {
+		case pos == 0:
 		case s.kind == KindStruct:
-			copy(body[pos:], data[c.bits:][:s.size])
+			copy(body[pos:], data[cells[s.id].bits:][:s.size])
 		default:
-			le.PutUint32(body[pos:pos+4], ref-pos-uint32(c.bits))
+			le.PutUint32(body[pos:], ref-uint32(pos)-uint32(cells[s.id].bits))
 		}
-		at := vtableHeaderBytes + 2*int(s.id)
-		le.PutUint16(vtable[at:at+2], uint16(pos))
-		pos += uint32(s.size)
 	}
-	le.PutUint32(vtable, vtableBytes|size<<16)
 	w.fb.CreateByteVector(body[offsetBytes:size]) // the vtable's offset replaces the length
+
+	for len(vtable) > vtableHeaderBytes && le.Uint16(vtable[len(vtable)-2:]) == 0 {
+		vtable = vtable[:len(vtable)-2]
+	}
+	le.PutUint32(vtable, uint32(len(vtable))|uint32(size)<<16)
 	vtableRef := w.share(vtable)
 	le.PutUint32(w.from(ref), vtableRef-ref)
 	return ref, nil
+}
+
+// assemble gives each staged field its place, in an order that needs no padding,
+// and stores the scalars. It stores eight bytes for any field, and the next one
+// overwrites the excess, which keeps cases and calls out of the loop.
+func assemble(layout []slot, cells []cell, vtable, body []byte) (size int, align uint8) {
+	size = offsetBytes
+	for _, s := range layout {
+		if c := &cells[s.id]; c.state == staged && size <= maxInlineBytes {
+			at := vtableHeaderBytes + 2*int(s.id)
+			le.PutUint16(vtable[at:at+2], uint16(size))
+			le.PutUint64(body[size:size+8], c.bits)
+			size, align = size+int(s.size), max(align, s.align)
+		}
+	}
+	return size, align
 }
 
 // share returns the ref of a vtable, and writes it if it is the first of its kind.
