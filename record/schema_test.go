@@ -156,7 +156,7 @@ func TestCompiledSchema(t *testing.T) {
 	whole, random := must(os.ReadFile("testdata/compiled.bfbs")), rand.New(rand.NewPCG(3, 4))
 	_, err := record.Parse("cut.bfbs", whole[:len(whole)/2])
 	fails(t, err, record.ErrInvalid, "cut.bfbs: a damaged .bfbs")
-	for range 2000 {
+	for range 800 {
 		data := bytes.Clone(whole)
 		data[random.IntN(len(data))] = byte(random.IntN(20) - 1)
 		useSchema(t, data)

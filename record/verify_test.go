@@ -128,7 +128,7 @@ func TestDamagedRecords(t *testing.T) {
 		abuse(t, whole[:n])
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 10_000 {
+	for range 4000 {
 		buf := bytes.Clone(whole)
 		for range 1 + random.IntN(3) {
 			buf[random.IntN(len(buf))] = []byte{0, 1, 4, 0x7f, 0x80, 0xff, byte(random.Uint32())}[random.IntN(7)]

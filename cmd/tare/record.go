@@ -59,6 +59,7 @@ func (f *recordFlags) addTo(cmd *cobra.Command) {
 	flags.BoolVar(&f.options.SizePrefixed, "size-prefixed", false, "a record begins with its size")
 	flags.BoolVar(&f.options.NoIdentifier, "no-identifier", false, "neither check nor write the file_identifier")
 	flags.Var(&f.maxSize, "max-size", "refuse a larger record (default 2GiB to read, 1GiB to write)")
+	flags.Lookup("max-size").DefValue = "" // the text gives it
 	flags.IntVar(&f.options.MaxDepth, "max-depth", 64, "refuse tables that nest deeper")
 	flags.Int64Var(&f.options.MaxWork, "max-work", 0, "refuse a record that expands to more bytes (default 4 MiB and 64 times its size)")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
