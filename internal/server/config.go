@@ -26,6 +26,9 @@ type Config struct {
 	MaxValue       bytesize.Size
 	MaxConnections int
 
+	Dir                    string
+	Disk, DiskWritesPerDay bytesize.Size
+
 	Password, PasswordFile       string
 	TLSCert, TLSKey, TLSClientCA string
 	// Unprotected allows a cache listener beyond loopback with no password or TLS.
@@ -58,6 +61,12 @@ func (c *Config) Check() error {
 		return errors.New("--max-value is from 1KiB to 512MiB")
 	case c.MaxConnections < 1:
 		return errors.New("--max-connections is at least 1")
+	case c.Disk != 0 && c.Dir == "":
+		return errors.New("--disk needs --dir, the folder for its files")
+	case c.Disk != 0 && (c.Disk < 1<<20 || c.Disk > 16<<40):
+		return errors.New("--disk is from 1MiB to 16TiB")
+	case c.DiskWritesPerDay != 0 && c.Disk == 0:
+		return errors.New("--disk-writes-per-day needs --disk")
 	case c.Redis == "" && c.Memcached == "":
 		return errors.New("there is no cache listener: add --redis or --memcached")
 	case c.Password != "" && c.PasswordFile != "":

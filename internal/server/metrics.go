@@ -6,21 +6,24 @@ import "github.com/prometheus/client_golang/prometheus"
 // nothing for them.
 type metrics struct{ s *Server }
 
+type metric struct {
+	kind       prometheus.ValueType
+	name, help string
+	value      int64
+}
+
+const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+
 func (m metrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
 
 func (m metrics) Collect(out chan<- prometheus.Metric) {
 	state := m.s.state
 	st, conns := state.Keys.Stats(), state.Hub.Stats()
-	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
-	for _, metric := range []struct {
-		kind       prometheus.ValueType
-		name, help string
-		value      int64
-	}{
+	rows := []metric{
 		{gauge, "memory_limit_bytes", "The memory of the whole process.", state.Ledger.Total()},
 		{gauge, "capacity_bytes", "What is left of it for the cache.", st.MaxBytes},
 		{gauge, "used_bytes", "Memory that the cache holds.", st.UsedBytes},
-		{gauge, "payload_bytes", "The lengths of all keys and values.", st.PayloadBytes},
+		{gauge, "payload_bytes", "The lengths of the keys and values in RAM.", st.PayloadBytes},
 		{gauge, "client_bytes", "Memory charged for connections and requests.", state.Ledger.ClientBytes()},
 		{gauge, "entries", "Keys in the cache.", st.Entries},
 		{counter, "hits_total", "Reads that found their key.", st.Hits},
@@ -33,7 +36,24 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 		{counter, "connections_dropped_total", "Connections ended for stalling while memory was short.", conns.Dropped},
 		{counter, "received_bytes_total", "Bytes read from clients.", conns.BytesIn},
 		{counter, "sent_bytes_total", "Bytes written to clients.", conns.BytesOut},
-	} {
+	}
+	if d := st.Disk; d.MaxBytes > 0 {
+		flag := map[bool]int64{true: 1}
+		rows = append(rows, []metric{
+			{gauge, "disk_limit_bytes", "The cap on the disk tier's files.", d.MaxBytes},
+			{gauge, "disk_used_bytes", "The size of those files.", d.UsedBytes},
+			{gauge, "disk_entries", "Keys that are only on disk.", d.Entries},
+			{gauge, "disk_index_bytes", "Memory that their index takes.", d.IndexBytes},
+			{gauge, "disk_index_full", "1 if the index, and not the disk, limits the tier.", flag[d.IndexFull]},
+			{gauge, "disk_failed", "1 while the disk takes no entries.", flag[d.Failure != nil]},
+			{counter, "disk_hits_total", "Keys brought back from disk.", d.Hits},
+			{counter, "disk_reads_total", "Reads of the device.", d.Reads},
+			{counter, "disk_written_bytes_total", "Bytes written to it.", d.WrittenBytes},
+			{counter, "disk_dropped_total", "Entries that it could not take.", d.Dropped},
+			{counter, "disk_errors_total", "Failed calls and bad checksums.", d.Errors},
+		}...)
+	}
+	for _, metric := range rows {
 		desc := prometheus.NewDesc("tare_cache_"+metric.name, metric.help, nil, nil)
 		out <- prometheus.MustNewConstMetric(desc, metric.kind, float64(metric.value))
 	}

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tare/tare/cache"
 	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/server/keyspace"
 	"github.com/tare/tare/internal/server/ledger"
@@ -63,16 +64,20 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	if s.tls, err = c.tls(); err != nil {
 		return nil, err
 	}
-	books, cache, err := ledger.New(int64(c.Memory))
+	// Listening comes first: a port that is taken must not cost the saved contents.
+	if err = s.listen(ctx, &c); err == nil {
+		err = s.open(&c, password)
+	}
 	if err != nil {
+		for _, ln := range s.listeners {
+			_ = ln.Close()
+		}
 		return nil, err
 	}
-	s.state = &shared.State{
-		Keys: keyspace.New(cache), Ledger: books, Hub: wire.NewHub(books, c.MaxConnections, c.Log),
-		Log: c.Log, Version: c.Version, Started: time.Now(), Password: shared.NewPassword(password), ValueLimit: int(c.MaxValue),
-	}
-	s.redis, s.memcached = redis.New(s.state), memcached.New(s.state)
+	return s, nil
+}
 
+func (s *Server) listen(ctx context.Context, c *Config) error {
 	for _, l := range c.listeners() {
 		a, err := parseAddress(l.address)
 		var ln net.Listener
@@ -80,14 +85,30 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 			ln, err = a.listen(ctx)
 		}
 		if err != nil {
-			for _, ln := range s.listeners {
-				_ = ln.Close()
-			}
-			return nil, fmt.Errorf("--%s: %w", l.name, err)
+			return fmt.Errorf("--%s: %w", l.name, err)
 		}
 		s.listeners[l.name] = ln
 	}
-	return s, nil
+	return nil
+}
+
+func (s *Server) open(c *Config, password string) error {
+	books, keys, err := ledger.New(int64(c.Memory), cache.Options{
+		Dir: c.Dir, MaxDiskBytes: int64(c.Disk), MaxDiskWriteBytesPerDay: int64(c.DiskWritesPerDay),
+	})
+	if err != nil {
+		return err
+	}
+	s.state = &shared.State{
+		Keys: keyspace.New(keys), Ledger: books, Hub: wire.NewHub(books, c.MaxConnections, c.Log),
+		Log: c.Log, Version: c.Version, Started: time.Now(), Password: shared.NewPassword(password), ValueLimit: int(c.MaxValue),
+	}
+	s.redis, s.memcached = redis.New(s.state), memcached.New(s.state)
+	if c.Dir != "" {
+		st := keys.Stats()
+		c.Log.Info("opened the folder", "dir", c.Dir, "keys", st.Entries, "errors", st.Disk.Errors)
+	}
+	return nil
 }
 
 // Addr returns where the listener of a flag is: "redis", "memcached" or "http".
@@ -123,6 +144,7 @@ func (s *Server) Run(ctx context.Context) error {
 	state.Log.Info("draining", "connections", state.Hub.Stats().Open)
 	accepting.Wait()
 	state.Hub.Drain(drainLimit)
+	s.memcached.Finish()
 	state.Ledger.Close()
 	return state.Keys.Close()
 }
@@ -131,6 +153,7 @@ func (s *Server) tidyUntil(ctx context.Context) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var cursor uint64
+	var disk cache.DiskStats
 	for n := 1; ; n++ {
 		select {
 		case <-ctx.Done():
@@ -142,8 +165,25 @@ func (s *Server) tidyUntil(ctx context.Context) {
 		if n%int(time.Second/tick) == 0 {
 			s.state.Ledger.Tidy(s.ownsProcess)
 			s.memcached.Tidy()
+			disk = s.logDisk(disk)
 		}
 	}
+}
+
+// logDisk logs what has changed in the disk tier's health.
+func (s *Server) logDisk(was cache.DiskStats) cache.DiskStats {
+	log, is := s.state.Log, s.state.Keys.Stats().Disk
+	switch {
+	case is.Failure != nil && was.Failure == nil:
+		log.Error("the disk takes no entries, and the cache carries on in RAM", "error", is.Failure)
+	case is.Failure == nil && was.Failure != nil:
+		log.Info("the disk takes entries again")
+	}
+	if is.IndexFull && !was.IndexFull {
+		log.Warn("--memory is too small to index all of --disk", "max_entries", is.MaxEntries, "disk_used", bytesize.Format(is.UsedBytes))
+	}
+	is.IndexFull = is.IndexFull || was.IndexFull // once is enough
+	return is
 }
 
 // expire removes some expired keys, so that the counts come right even for keys

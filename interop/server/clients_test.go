@@ -172,10 +172,15 @@ func TestMemcachedExporter(t *testing.T) {
 		}
 	}
 
+	contains(t, n.metrics(t), "tare_cache_entries 1\n", "process_resident_memory_bytes")
+}
+
+func (n *node) metrics(t *testing.T) string {
+	t.Helper()
 	res, err := http.Get("http://" + n.http + "/metrics")
 	must(t, err)
 	defer res.Body.Close()
 	text, err := io.ReadAll(res.Body)
 	must(t, err)
-	contains(t, string(text), "tare_cache_entries 1\n", "process_resident_memory_bytes")
+	return string(text)
 }

@@ -3,7 +3,8 @@
 //
 // A command locks the stripes of its keys, shared to read and exclusive to
 // write, and may then make any number of calls on the cache. It must not wait
-// for a client or for memory while it holds them.
+// for a client or for memory while it holds them, and calls Recall first so that
+// it seldom waits for the disk.
 package keyspace
 
 import (
@@ -32,12 +33,26 @@ type Keyspace struct {
 	*cache.Cache
 	seed    maphash.Seed
 	watched atomic.Int64 // keys in all watches
-	_       [40]byte
+	tiered  bool
+	_       [39]byte
 	stripes [64]stripe
 }
 
 // New wraps a cache.
-func New(c *cache.Cache) *Keyspace { return &Keyspace{Cache: c, seed: maphash.MakeSeed()} }
+func New(c *cache.Cache) *Keyspace {
+	return &Keyspace{Cache: c, seed: maphash.MakeSeed(), tiered: c.Stats().Disk.MaxBytes > 0}
+}
+
+// Tiered reports whether keys may be on disk.
+func (k *Keyspace) Tiered() bool { return k.tiered }
+
+// Recall brings a key that is about to be locked and read back from disk.
+// Waiting under the lock would hold up the other keys of its stripe.
+func (k *Keyspace) Recall(key []byte) {
+	if k.tiered {
+		k.Peek(key)
+	}
+}
 
 // StripeOf returns the set that holds the stripe of one key.
 func (k *Keyspace) StripeOf(key []byte) Stripes { return 1 << (maphash.Bytes(k.seed, key) % 64) }

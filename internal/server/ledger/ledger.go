@@ -74,12 +74,13 @@ func CheckTotal(totalBytes int64) error {
 	return nil
 }
 
-// New returns a ledger, with the cache that it sizes.
-func New(totalBytes int64) (*Ledger, *cache.Cache, error) {
+// New returns a ledger, with the cache that it sizes. It sets opts.MaxBytes.
+func New(totalBytes int64, opts cache.Options) (*Ledger, *cache.Cache, error) {
 	if err := CheckTotal(totalBytes); err != nil {
 		return nil, nil, err
 	}
-	c, err := cache.New(cache.Options{MaxBytes: totalBytes - baseBytes})
+	opts.MaxBytes = totalBytes - baseBytes
+	c, err := cache.New(opts)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -74,6 +74,7 @@ func (s *session) flushAll(w words) {
 	if delay <= past {
 		s.flush()
 	} else {
+		s.flushPending.Store(true)
 		s.flushTimer = time.AfterFunc(delay, s.flush)
 	}
 	s.reply("OK")
@@ -83,6 +84,21 @@ func (p *Protocol) flush() {
 	p.keys.Lock(keyspace.All, true)
 	defer p.keys.Unlock(keyspace.All, true)
 	p.keys.Flush()
+	p.flushPending.Store(false)
+}
+
+// Finish removes what a warm restart would otherwise serve as if it were sound:
+// the items that are marked stale, and those that a flush_all is waiting for.
+// Call it once no client is left.
+func (p *Protocol) Finish() {
+	if p.flushPending.Load() {
+		p.flush()
+	}
+	for key, v := range p.marks.byKey {
+		if info, _ := p.keys.Peek([]byte(key)); v.mark&stale != 0 && info.Version == v.version {
+			p.keys.Delete([]byte(key))
+		}
+	}
 }
 
 // Tidy forgets the marks of items that have changed. Call it now and then.

@@ -74,6 +74,7 @@ func (s *session) appendValue(key []byte, withCAS bool, touch *time.Duration) (f
 		}
 		spare := s.c.Spare()
 		buf := spare[at : len(spare)-slack]
+		s.keys.Recall(key)
 		s.keys.Lock(stripe, touch != nil)
 		info, found = s.keys.LookupInto(buf, key)
 		if fits = info.ValueBytes <= len(buf); fits && found {

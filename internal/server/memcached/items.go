@@ -32,6 +32,11 @@ func (r result) failure() string {
 }
 
 func (s *session) lock(key []byte) keyspace.Stripes {
+	s.keys.Recall(key)
+	return s.lockUnread(key)
+}
+
+func (s *session) lockUnread(key []byte) keyspace.Stripes {
 	stripe := s.keys.StripeOf(key)
 	s.keys.Lock(stripe, true)
 	return stripe
@@ -113,16 +118,22 @@ type change struct {
 func (s *session) store(c *change) (version uint64, r result) {
 	s.counts[cmdSet].Add(1)
 	var stripe keyspace.Stripes
-	if c.mode < modeAppend {
+	blind := c.mode == modeSet && !c.hasCAS
+	switch {
+	case blind:
+		stripe = s.lockUnread(c.key)
+	case c.mode < modeAppend:
 		stripe = s.lock(c.key)
-	} else if stripe = s.lockWithRoom(c.key, len(c.data)); stripe == 0 {
-		return 0, noMemory
+	default:
+		if stripe = s.lockWithRoom(c.key, len(c.data)); stripe == 0 {
+			return 0, noMemory
+		}
 	}
 	defer s.unlock(stripe)
 
 	var old cache.Info
 	var found bool
-	if c.mode != modeSet || c.hasCAS {
+	if !blind {
 		old, found = s.keys.Peek(c.key)
 	}
 	if found && c.ifStale {

@@ -69,7 +69,9 @@ func (m *marks) sweep(versionOf func(key string) uint64) {
 	defer m.mu.Unlock()
 	left := 2000
 	for key, v := range m.byKey {
-		if versionOf(key) != v.version {
+		m.mu.Unlock() // the item may be on disk
+		void := versionOf(key) != v.version
+		if m.mu.Lock(); void && m.byKey[key] == v {
 			delete(m.byKey, key)
 			m.bytes.Add(-int64(markBytes + len(key)))
 			m.ledger.Refund(markBytes + len(key))

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tare/tare/internal/server/keyspace"
@@ -44,9 +45,10 @@ type Protocol struct {
 	Commands wire.Counter
 	counts   [counters]wire.Counter
 
-	mu         sync.Mutex
-	flushTimer *time.Timer      // of a delayed flush_all
-	zeroed     map[string]int64 // the counts at the last stats reset
+	mu           sync.Mutex
+	flushTimer   *time.Timer // of a delayed flush_all
+	flushPending atomic.Bool
+	zeroed       map[string]int64 // the counts at the last stats reset
 }
 
 // New returns the protocol for a server.

@@ -136,7 +136,7 @@ func (s *session) dispatch(request resp.Args) {
 }
 
 func (s *session) run(cmd *command, args resp.Args) {
-	stripes, write := s.stripes(cmd, args), cmd.flags&writes != 0
+	stripes, write := s.prepare(cmd, args), cmd.flags&writes != 0
 	for {
 		mark := len(s.c.Out)
 		s.keys.Lock(stripes, write)
@@ -155,17 +155,31 @@ func (s *session) run(cmd *command, args resp.Args) {
 	}
 }
 
-// stripes returns the locks of a command's keys.
-func (s *session) stripes(cmd *command, args resp.Args) (set keyspace.Stripes) {
+// prepare recalls the keys that a command will read, and returns their locks.
+func (s *session) prepare(cmd *command, args resp.Args) (set keyspace.Stripes) {
 	if cmd.flags&everyKey != 0 {
 		return keyspace.All
 	}
-	for i := 0; args.Len() > 0 && (i < cmd.keys.last || cmd.keys.last < 0) && set != keyspace.All; i++ {
+	recall := s.keys.Tiered() && !isBlind(cmd, args)
+	for i := 0; args.Len() > 0 && (i < cmd.keys.last || cmd.keys.last < 0) && (recall || set != keyspace.All); i++ {
 		if arg := args.Next(); cmd.keys.step == 1 || i%2 == 0 {
-			set |= s.keys.StripeOf(arg)
+			if set |= s.keys.StripeOf(arg); recall {
+				s.keys.Recall(arg)
+			}
 		}
 	}
 	return set
+}
+
+// isBlind reports whether a command stores without looking at what was there.
+func isBlind(cmd *command, args resp.Args) bool {
+	if cmd.name != "set" {
+		return cmd.name == "mset" || cmd.name == "setex" || cmd.name == "psetex"
+	}
+	args.Next()
+	args.Next()
+	o, _ := parseSetOptions(args, true)
+	return o.cond == cache.Always && !o.get && !o.keep
 }
 
 // is compares an argument with a lower-case word.

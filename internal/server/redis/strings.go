@@ -8,9 +8,9 @@ import (
 func (s *session) get(args resp.Args) { s.replyValue(args.Next()) }
 
 func (s *session) mget(args resp.Args) {
-	first := args.Len() % lookahead
-	for s.array(args.Len()); args.Len() > 0 && s.want == 0; {
-		if args.Len()%lookahead == first {
+	s.array(args.Len())
+	for i := 0; args.Len() > 0 && s.want == 0; i++ {
+		if i%lookahead == 0 {
 			s.prefetchArgs(args)
 		}
 		s.replyValue(args.Next())

@@ -115,7 +115,7 @@ func (s *session) exec(resp.Args) {
 	}
 	stripes := s.keys.Stripes(&tx.watch)
 	for cmd, args := range tx.queued() {
-		stripes |= s.stripes(cmd, args)
+		stripes |= s.prepare(cmd, args)
 	}
 	s.keys.Lock(stripes, true)
 	defer s.keys.Unlock(stripes, true)

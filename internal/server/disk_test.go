@@ -1,0 +1,39 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+)
+
+func TestWarmRestart(t *testing.T) {
+	dir, big := t.TempDir(), strings.Repeat("v", 100_000)
+	run := func(name string, use func(*testing.T, *testServer)) {
+		t.Run(name, func(t *testing.T) {
+			use(t, start(t, func(c *Config) { c.Dir, c.Disk, c.Memory = dir, 256<<20, 32<<20 }))
+		})
+	}
+	run("fill", func(t *testing.T, s *testServer) {
+		expect(t, s.dial(t, "redis"), "set old 41 ex 1000|set gone v|", "+OK|+OK|")
+		for i := 0; s.state.Keys.Stats().Disk.Entries < 10; i++ {
+			expect(t, s.dial(t, "memcached"), fmt.Sprintf("set big%d 0 0 %d|%s|", i, len(big), big), "STORED|")
+		}
+		expect(t, s.dial(t, "memcached"), "set new 7 0 1|v|ms stale 1|v|md stale I|delete gone|", "STORED|HD|HD|DELETED|")
+	})
+	t.Run("a port that is taken", func(t *testing.T) {
+		c := Defaults()
+		c.Dir, c.Log, c.Redis = dir, slog.New(slog.DiscardHandler), start(t, nil).Addr("redis").String()
+		if _, err := Listen(context.WithoutCancel(t.Context()), c); err == nil {
+			t.Error("it started")
+		}
+	})
+	run("warm", func(t *testing.T, s *testServer) {
+		expect(t, s.dial(t, "redis"), "incr old|expire old 1001 lt|set big0 v nx|strlen big1|exists gone|", ":42|:0|$-1|:100000|:0|")
+		expect(t, s.dial(t, "memcached"), "get new stale|flush_all 1000|", "VALUE new 7 1|v|END|OK|")
+	})
+	run("after a flush that was waiting", func(t *testing.T, s *testServer) {
+		expect(t, s.dial(t, "redis"), "dbsize|", ":0|")
+	})
+}
