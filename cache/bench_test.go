@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/tare/tare/cache"
 )
 
 // These are for profiling one path. The comparison with peers is in bench/.
@@ -40,5 +42,22 @@ func BenchmarkGetZipf(b *testing.B) {
 	}
 	for i := 0; b.Loop(); i++ {
 		c.Get(dst[:0], keys[i*16%len(keys):][:16])
+	}
+}
+
+func BenchmarkGetFromDisk(b *testing.B) {
+	const keys = 100_000
+	c, err := cache.New(cache.Options{MaxBytes: 32 * mib, Dir: b.TempDir(), MaxDiskBytes: 1 << 30})
+	must(b, err)
+	defer c.Close()
+	pour(b, c, 0, keys, 4*kib)
+	all, dst := make([][]byte, keys), make([]byte, 0, 4*kib)
+	for i := range all {
+		all[i] = key(i * 7919 % keys)
+	}
+	for i := 0; b.Loop(); i++ {
+		if _, ok := c.Get(dst, all[i%keys]); !ok {
+			b.Fatal("a miss")
+		}
 	}
 }

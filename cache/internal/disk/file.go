@@ -19,13 +19,16 @@ type file struct {
 	unlisted bool // under Tier.mu
 	handle   vfs.File
 	direct   bool
+	sector   int          // of a read
 	synced   bool         // it is from an earlier run
 	inUse    sync.RWMutex // taken under Tier.mu, so never after it is unlisted
 }
 
 func newFile(handle vfs.File, e extent) *file {
 	f := &file{extent: e, handle: handle, direct: handle.EnableDirect()}
-	if !f.direct {
+	if f.sector = vfs.DirectAlign; f.direct {
+		f.sector = vfs.DirectReadAlign(handle)
+	} else {
 		_ = handle.DisableReadAhead() // only advice
 	}
 	return f
@@ -40,7 +43,11 @@ func (f *file) write(data []byte, position int64) error {
 	return err
 }
 
-func (f *file) read(buf []byte, position int64) error {
+// read fills at least buf[from:to]. buf is whole pages, of which the device is
+// asked for only the sectors that matter.
+func (f *file) read(buf []byte, position int64, from, to int) error {
+	from, to = from/f.sector*f.sector, min(len(buf), (to+f.sector-1)/f.sector*f.sector)
+	buf, position = buf[from:to], position+int64(from)
 	n, err := f.handle.ReadAt(buf, position-f.start)
 	if !f.direct {
 		_ = f.handle.DropCache(position-f.start, int64(len(buf)))

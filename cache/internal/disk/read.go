@@ -42,20 +42,22 @@ func (t *Tier) succeeded(err error) bool {
 
 func (t *Tier) read(place Place, buf []byte) (h header, key, rest []byte, err error) {
 	start := place.position(t.head.Load())
-	for position, room := start-int64(place.lead()), buf; len(room) > 0; {
-		n, err := t.readSome(room, position)
+	from, to := place.lead(), place.lead()+place.Bytes()
+	for done := 0; done < len(buf); {
+		n, err := t.readSome(buf[done:], start-int64(from-done), max(0, from-done), to-done)
 		if err != nil {
 			return h, nil, nil, err
 		}
-		position, room = position+int64(n), room[n:]
+		done += n
 	}
-	buf = buf[place.lead():]
+	buf = buf[from:min(to, len(buf))]
 	h, n, err := decodeHead(buf, seedAt(t.salt, start))
 	return h, buf[n-h.keyBytes : n], buf[n:], err
 }
 
-// readSome reads up to the end of the block or file that holds a position.
-func (t *Tier) readSome(buf []byte, position int64) (int, error) {
+// readSome reads up to the end of the block or file that holds a position. Only
+// the part of buf between from and to is needed.
+func (t *Tier) readSome(buf []byte, position int64, from, to int) (int, error) {
 	t.mu.Lock()
 	if queued := t.queue.from(position); len(queued) > 0 {
 		defer t.mu.Unlock()
@@ -76,5 +78,5 @@ func (t *Tier) readSome(buf []byte, position int64) (int, error) {
 	t.mu.Unlock()
 	buf = buf[:min(int64(len(buf)), end-position)]
 	t.reads.Add(1)
-	return len(buf), f.read(buf, position)
+	return len(buf), f.read(buf, position, from, to)
 }

@@ -1,0 +1,239 @@
+package main
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tare/tare/bench/internal/table"
+	"github.com/tare/tare/bench/internal/workload"
+)
+
+const (
+	keyBytes    = 16
+	valueBytes  = 4 * kib
+	manyReaders = 16
+	sampledKeys = 20_000
+	rounds      = 7
+	window      = 250 * time.Millisecond
+)
+
+// keyOf fills key with text that is scattered, as memcached needs text.
+func keyOf(key []byte, id uint64) []byte {
+	var word [8]byte
+	binary.BigEndian.PutUint64(word[:], workload.Scramble(id))
+	hex.Encode(key, word[:])
+	return key
+}
+
+// measureDevice writes 1 GiB directly, a MiB at a time.
+func measureDevice(j job) (result, error) {
+	f, err := os.OpenFile(filepath.Join(j.Dir, "f"), os.O_WRONLY|os.O_CREATE|syscall.O_DIRECT, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	buf, err := aligned(mib)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(buf)
+	start := time.Now()
+	for i := 0; i < gib/mib && err == nil; i++ {
+		_, err = f.Write(buf)
+	}
+	return result{"speed": gib / time.Since(start).Seconds()}, errors.Join(err, f.Sync())
+}
+
+// rate runs op on that many goroutines for one window, and counts how often a
+// second it is true.
+func rate(goroutines int, op func(goroutine int) bool) float64 {
+	var done atomic.Int64
+	var wg sync.WaitGroup
+	start := time.Now()
+	for g := range goroutines {
+		wg.Go(func() {
+			for time.Since(start) < window {
+				if op(g) {
+					done.Add(1)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return float64(done.Load()) / time.Since(start).Seconds()
+}
+
+// A trial is one store, with the keys 0 to keys-1 written to it.
+type trial struct {
+	job
+	store   store
+	keys    uint64
+	buffers []byte // 8 KiB for each reader
+	cached  float64
+}
+
+func (t *trial) get(reader int, id uint64) bool {
+	buf := t.buffers[reader*8*kib:][:8*kib]
+	v, ok := t.store.get(reader, buf[:0], keyOf(buf[len(buf)-keyBytes:], id))
+	return ok && len(v) == valueBytes && binary.LittleEndian.Uint64(v) == id
+}
+
+func (t *trial) weighPageCache() error {
+	cached, err := cachedBytes(t.Dir)
+	t.cached = max(t.cached, cached)
+	return err
+}
+
+// fill writes at a steady pace. A writer that is held up does not rush to catch
+// up, and the pace that it reached is reported.
+func (t *trial) fill() (bytesPerSecond float64, err error) {
+	const batch = 64
+	value, key := t.buffers[:valueBytes], t.buffers[valueBytes:][:keyBytes]
+	_, _ = rand.NewChaCha8([32]byte{}).Read(value)
+	start, step := time.Now(), time.Duration(batch*valueBytes/t.BytesPerSecond*1e9)
+	due := start
+	for id := uint64(0); id < t.keys && err == nil; id++ {
+		if id%batch == 0 {
+			if due = due.Add(step); time.Since(due) > 5*time.Millisecond {
+				due = time.Now()
+			}
+			time.Sleep(time.Until(due))
+		}
+		binary.LittleEndian.PutUint64(value, id)
+		if err = t.store.set(keyOf(key, id), value); err == nil && id%(t.keys/8) == 0 {
+			err = t.weighPageCache()
+		}
+	}
+	return float64(t.keys) * valueBytes / time.Since(start).Seconds(), err
+}
+
+func measureTier(j job) (r result, err error) {
+	t := &trial{job: j, keys: uint64(4 * gib * j.Scale / valueBytes)}
+	if t.buffers, err = aligned(manyReaders * 8 * kib); err != nil {
+		return nil, err
+	}
+	// The harness's own code, threads and garbage are not the store's.
+	clear(t.buffers)
+	debug.SetGCPercent(25)
+	rate(manyReaders, func(int) bool { return syscall.Nanosleep(&syscall.Timespec{Nsec: 1e7}, nil) == nil })
+	if err := t.weighPageCache(); err != nil {
+		return nil, err
+	}
+	before := procField(os.Getpid(), "status", "VmRSS")
+	if t.store, err = open(j.Store, j.Dir, int64(5*gib*j.Scale)); err != nil {
+		return nil, err
+	}
+	pid, r := t.store.pid(), result{}
+	if pid != os.Getpid() {
+		before = 0
+	}
+	if r["pace"], err = t.fill(); err != nil {
+		return nil, err
+	}
+	time.Sleep(time.Second)
+	syscall.Sync()
+	admitted := int64(t.keys * (keyBytes + valueBytes))
+	if s, ok := t.store.(tareStore); ok {
+		admitted = s.Stats().Disk.AdmittedBytes
+	}
+	r["written"] = procField(pid, "io", "write_bytes") / float64(admitted)
+
+	calls, found := procField(pid, "io", "syscr"), 0.0
+	for range sampledKeys {
+		if t.get(0, rand.Uint64N(t.keys)) {
+			found++
+		}
+	}
+	r["found"], r["reads"] = 100*found/sampledKeys, procField(pid, "io", "syscr")-calls
+	if s, ok := t.store.(tareStore); ok {
+		r["reads"] /= float64(s.Stats().Disk.Hits)
+		calls = procField(pid, "io", "syscr")
+		for id := range uint64(sampledKeys) {
+			t.get(0, t.keys+id)
+		}
+		r["reads per miss"] = (procField(pid, "io", "syscr") - calls) / sampledKeys
+	}
+	for _, readers := range []int{1, manyReaders} {
+		if err := t.timeHits(readers, r); err != nil {
+			return nil, err
+		}
+	}
+	err = t.weighPageCache()
+	r["rss"], r["cached"] = (procField(pid, "status", "VmHWM")-before)*kib, t.cached
+	return r, err
+}
+
+// timeHits times random reads. For tare it counts only those that the disk
+// served, in turn with plain reads of the same files.
+func (t *trial) timeHits(readers int, r result) error {
+	var fds []int
+	names, _ := filepath.Glob(filepath.Join(t.Dir, "tare-cache.*.log"))
+	for _, name := range names[:max(0, len(names)-1)] { // the last is short
+		fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_DIRECT, 0)
+		if err != nil {
+			return err
+		}
+		defer syscall.Close(fd)
+		fds = append(fds, fd)
+	}
+	var hits, ratios []float64
+	for range rounds {
+		s, isTare := t.store.(tareStore)
+		if !isTare {
+			hits = append(hits, rate(readers, func(g int) bool { return t.get(g, rand.Uint64N(t.keys)) }))
+			continue
+		}
+		before := s.Stats()
+		all := rate(readers, func(g int) bool { return t.get(g, rand.Uint64N(t.keys)) })
+		after := s.Stats()
+		hits = append(hits, all*float64(after.Disk.Hits-before.Disk.Hits)/float64(after.Hits-before.Hits))
+		blocks := (after.Disk.UsedBytes/int64(len(names)) - mib) / valueBytes
+		ratios = append(ratios, hits[len(hits)-1]/rate(readers, func(g int) bool {
+			n, _ := syscall.Pread(fds[rand.IntN(len(fds))], t.buffers[g*8*kib:][:valueBytes], rand.Int64N(blocks)*valueBytes)
+			return n == valueBytes
+		}))
+	}
+	if r[fmt.Sprint("hits ", readers)] = table.Median(hits); ratios != nil {
+		r[fmt.Sprint("against pread ", readers)] = table.Median(ratios)
+	}
+	return nil
+}
+
+func (b *bench) tier() error {
+	var speeds []float64
+	for range 3 {
+		r, err := b.run(job{Measure: "device"})
+		if err != nil {
+			return err
+		}
+		speeds = append(speeds, r["speed"])
+	}
+	pace := table.Median(speeds) / 2
+	table.Head(fmt.Sprintf("%.1f GiB of 4 KiB values behind 64 MiB of memory, offered at half the disk's %.0f MB/s", 4*b.scale, 2*pace/1e6),
+		"", "Taken at, MB/s", "Retrievable, %", "Peak RSS + page cache, MiB", "Bytes written per byte", "Thousands of hits a second, 1 / 16 readers")
+	for _, name := range b.stores {
+		r, err := b.run(job{Measure: "tier", Store: name, BytesPerSecond: pace})
+		if err != nil {
+			return err
+		}
+		table.Row(name, fmt.Sprintf("%.0f", r["pace"]/1e6), fmt.Sprintf("%.1f", r["found"]), fmt.Sprintf("%.1f + %.0f", r["rss"]/mib, r["cached"]/mib),
+			fmt.Sprintf("%.2f", r["written"]), fmt.Sprintf("%.1f / %.1f", r["hits 1"]/1e3, r["hits 16"]/1e3))
+		if name == "tare" {
+			b.targets.AtLeast("Retrievable, %", r["found"], 95)
+			b.targets.AtMost("RSS and page cache added, MiB", (r["rss"]+r["cached"])/mib, 1.02*capBytes/mib+1)
+			b.targets.AtMost("Reads per disk hit", r["reads"], 1.005)
+			b.targets.AtMost("Reads per miss", r["reads per miss"], 0.01)
+			b.targets.AtLeast("Disk hits against pread, 1 reader", r["against pread 1"], 0.8)
+			b.targets.AtLeast("The same, 16 readers", r["against pread 16"], 0.8)
+			b.targets.AtMost("Bytes written per byte admitted", r["written"], 1.2)
+		}
+	}
+	return nil
+}
