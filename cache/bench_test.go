@@ -51,13 +51,16 @@ func BenchmarkGetFromDisk(b *testing.B) {
 	must(b, err)
 	defer c.Close()
 	pour(b, c, 0, keys, 4*kib)
-	all, dst := make([][]byte, keys), make([]byte, 0, 4*kib)
+	all := make([][]byte, keys)
 	for i := range all {
-		all[i] = key(i * 7919 % keys)
+		all[i] = key(i)
 	}
-	for i := 0; b.Loop(); i++ {
-		if _, ok := c.Get(dst, all[i%keys]); !ok {
-			b.Fatal("a miss")
+	b.SetParallelism(8)
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		for dst := make([]byte, 0, 4*kib); pb.Next(); {
+			c.Get(dst, all[rand.IntN(keys)])
 		}
-	}
+	})
+	b.ReportMetric(float64(c.Stats().Misses)/float64(b.N), "misses/op")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 
 	"github.com/tare/tare/cache/internal/arena"
 	"github.com/tare/tare/cache/internal/record"
@@ -69,7 +70,12 @@ func (s *store) applyInRAM(ns *namespace, w *write) error {
 	w.meta.Namespace = ns.id
 	err := s.attempt(ns, w, nil)
 	if err != nil && (errors.Is(err, errNoSegment) || errors.Is(err, arena.ErrFull)) {
-		return s.applyMakingRoom(ns, w)
+		err = s.applyMakingRoom(ns, w)
+		if s.disk != nil && (w.op == opRecall || s.disk.Behind()) {
+			// While every processor is busy, the disk's writer and the readers that
+			// were woken would otherwise wait out a whole time slice.
+			runtime.Gosched()
+		}
 	}
 	return err
 }

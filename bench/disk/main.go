@@ -39,11 +39,11 @@ type job struct {
 type result map[string]float64
 
 type bench struct {
-	ctx     context.Context
-	dir     string
-	scale   float64
-	stores  []string
-	targets table.Targets
+	ctx          context.Context
+	dir          string
+	scale, share float64
+	stores       []string
+	targets      table.Targets
 }
 
 // run does jobs one after another in a new folder, and returns the last result.
@@ -73,7 +73,9 @@ func main() {
 	stores := flag.String("stores", "tare,extstore,pebble", "the stores to measure")
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "a folder on the disk to measure")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the data by this; the targets are for 1")
+	flag.Float64Var(&b.share, "share", 0.5, "the share of the disk's speed at which to write")
 	flag.Parse()
+	b.share = max(b.share, 0.01)
 	b.stores, b.scale = strings.Split(*stores, ","), max(b.scale, 0.1)
 	b.ctx, _ = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	for name := range strings.SplitSeq(*only, ",") {

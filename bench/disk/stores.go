@@ -46,9 +46,9 @@ func open(name, dir string, diskBytes int64) (store, error) {
 
 type tareStore struct{ *cache.Cache }
 
-func (s tareStore) set(key, value []byte) error                { return s.Set(key, value, 0) }
+func (s tareStore) set(key, value []byte) error               { return s.Set(key, value, 0) }
 func (s tareStore) get(_ int, dst, key []byte) ([]byte, bool) { return s.Get(dst, key) }
-func (tareStore) pid() int                                     { return os.Getpid() }
+func (tareStore) pid() int                                    { return os.Getpid() }
 
 type pebbleStore struct{ *pebble.DB }
 
@@ -76,8 +76,9 @@ type extstore struct {
 
 func startExtstore(dir string, diskBytes int64) (*extstore, error) {
 	socket := filepath.Join(dir, ".socket")
+	// By default it flushes far too late for a memory this small.
 	s := &extstore{cmd: exec.Command("memcached", "-s", socket, "-m", fmt.Sprint(capBytes/mib), "-t", "2",
-		"-o", fmt.Sprintf("ext_path=%s/extstore:%dM,ext_threads=%d", dir, diskBytes/mib, manyReaders))}
+		"-o", fmt.Sprintf("ext_path=%s/extstore:%dM,ext_threads=%d,ext_item_age=0,ext_max_sleep=1000", dir, diskBytes/mib, manyReaders))}
 	if os.Getuid() == 0 {
 		s.cmd.Args = append(s.cmd.Args, "-u", "root")
 	}

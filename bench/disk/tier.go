@@ -16,6 +16,7 @@ import (
 
 	"github.com/tare/tare/bench/internal/table"
 	"github.com/tare/tare/bench/internal/workload"
+	"github.com/tare/tare/internal/vfs"
 )
 
 const (
@@ -35,7 +36,7 @@ func keyOf(key []byte, id uint64) []byte {
 	return key
 }
 
-// measureDevice writes 1 GiB directly, a MiB at a time.
+// measureDevice writes as much as a trial does, directly and a MiB at a time.
 func measureDevice(j job) (result, error) {
 	f, err := os.OpenFile(filepath.Join(j.Dir, "f"), os.O_WRONLY|os.O_CREATE|syscall.O_DIRECT, 0o600)
 	if err != nil {
@@ -44,11 +45,11 @@ func measureDevice(j job) (result, error) {
 	defer f.Close()
 	buf, err := aligned(mib)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(buf)
-	start := time.Now()
-	for i := 0; i < gib/mib && err == nil; i++ {
+	start, writes := time.Now(), int(4*gib*j.Scale/mib)
+	for i := 0; i < writes && err == nil; i++ {
 		_, err = f.Write(buf)
 	}
-	return result{"speed": gib / time.Since(start).Seconds()}, errors.Join(err, f.Sync())
+	return result{"speed": float64(writes) * mib / time.Since(start).Seconds()}, errors.Join(err, f.Sync())
 }
 
 // rate runs op on that many goroutines for one window, and counts how often a
@@ -174,16 +175,22 @@ func measureTier(j job) (r result, err error) {
 // served, in turn with plain reads of the same files.
 func (t *trial) timeHits(readers int, r result) error {
 	var fds []int
+	var sector int64
 	names, _ := filepath.Glob(filepath.Join(t.Dir, "tare-cache.*.log"))
 	for _, name := range names[:max(0, len(names)-1)] { // the last is short
-		fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_DIRECT, 0)
+		f, err := vfs.OS{}.OpenFile(name, os.O_RDONLY, 0)
 		if err != nil {
+			return err
+		}
+		sector = int64(vfs.DirectReadAlign(f))
+		fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_DIRECT, 0)
+		if err = errors.Join(err, f.Close()); err != nil {
 			return err
 		}
 		defer syscall.Close(fd)
 		fds = append(fds, fd)
 	}
-	var hits, ratios []float64
+	var hits, ratios, alignedRatios []float64
 	for range rounds {
 		s, isTare := t.store.(tareStore)
 		if !isTare {
@@ -194,14 +201,21 @@ func (t *trial) timeHits(readers int, r result) error {
 		all := rate(readers, func(g int) bool { return t.get(g, rand.Uint64N(t.keys)) })
 		after := s.Stats()
 		hits = append(hits, all*float64(after.Disk.Hits-before.Disk.Hits)/float64(after.Hits-before.Hits))
-		blocks := (after.Disk.UsedBytes/int64(len(names)) - mib) / valueBytes
-		ratios = append(ratios, hits[len(hits)-1]/rate(readers, func(g int) bool {
-			n, _ := syscall.Pread(fds[rand.IntN(len(fds))], t.buffers[g*8*kib:][:valueBytes], rand.Int64N(blocks)*valueBytes)
-			return n == valueBytes
-		}))
+		fileBytes := after.Disk.UsedBytes/int64(len(names)) - mib
+		pread := func(size, align int64) float64 {
+			return rate(readers, func(g int) bool {
+				offset := rand.Int64N(fileBytes/align) * align
+				n, _ := syscall.Pread(fds[rand.IntN(len(fds))], t.buffers[g*8*kib:][offset%valueBytes:][:size], offset)
+				return int64(n) == size
+			})
+		}
+		// A record is its value, key and header, so a read of it is one sector more.
+		ratios = append(ratios, hits[len(hits)-1]/pread(valueBytes+sector, sector))
+		alignedRatios = append(alignedRatios, hits[len(hits)-1]/pread(valueBytes, valueBytes))
 	}
 	if r[fmt.Sprint("hits ", readers)] = table.Median(hits); ratios != nil {
 		r[fmt.Sprint("against pread ", readers)] = table.Median(ratios)
+		r[fmt.Sprint("against a page ", readers)] = table.Median(alignedRatios)
 	}
 	return nil
 }
@@ -215,8 +229,8 @@ func (b *bench) tier() error {
 		}
 		speeds = append(speeds, r["speed"])
 	}
-	pace := table.Median(speeds) / 2
-	table.Head(fmt.Sprintf("%.1f GiB of 4 KiB values behind 64 MiB of memory, offered at half the disk's %.0f MB/s", 4*b.scale, 2*pace/1e6),
+	pace := table.Median(speeds) * b.share
+	table.Head(fmt.Sprintf("%.1f GiB of 4 KiB values behind 64 MiB of memory, offered at %g times the disk's %.0f MB/s", 4*b.scale, b.share, pace/b.share/1e6),
 		"", "Taken at, MB/s", "Retrievable, %", "Peak RSS + page cache, MiB", "Bytes written per byte", "Thousands of hits a second, 1 / 16 readers")
 	for _, name := range b.stores {
 		r, err := b.run(job{Measure: "tier", Store: name, BytesPerSecond: pace})
@@ -230,8 +244,10 @@ func (b *bench) tier() error {
 			b.targets.AtMost("RSS and page cache added, MiB", (r["rss"]+r["cached"])/mib, 1.02*capBytes/mib+1)
 			b.targets.AtMost("Reads per disk hit", r["reads"], 1.005)
 			b.targets.AtMost("Reads per miss", r["reads per miss"], 0.01)
-			b.targets.AtLeast("Disk hits against pread, 1 reader", r["against pread 1"], 0.8)
+			b.targets.AtLeast("Disk hits against a pread of the same size, 1 reader", r["against pread 1"], 0.8)
 			b.targets.AtLeast("The same, 16 readers", r["against pread 16"], 0.8)
+			b.targets.AtLeast("Against a pread of one aligned page, 1 reader", r["against a page 1"], 0.8)
+			b.targets.AtLeast("The same, 16 readers", r["against a page 16"], 0.8)
 			b.targets.AtMost("Bytes written per byte admitted", r["written"], 1.2)
 		}
 	}

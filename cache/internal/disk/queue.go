@@ -127,6 +127,13 @@ func (t *Tier) seal() {
 	}
 }
 
+// Behind reports whether the writer has work to do.
+func (t *Tier) Behind() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.blockDue()
+}
+
 // blockDue reports whether the oldest block is full.
 func (t *Tier) blockDue() bool {
 	return len(t.queue.blocks) > 0 && t.queue.blocks[0].end() <= t.head.Load()
