@@ -17,21 +17,24 @@ import (
 // still the same. A record's memory is reused only after the record is
 // unlisted, which is a change, so this covers eviction and release too.
 type shard struct {
-	seq   atomic.Uint64
-	mu    sync.Mutex
-	index index.Index
-
+	seq         atomic.Uint64
+	mu          sync.Mutex
 	lastVersion uint64
 	claims      map[uint64]*claim // by hash
-	released    sync.Cond         // an Update has finished
 	shut        bool              // closed: seq stays odd, and readers miss
-	_           [2*cpu.LineBytes - 112]byte
+	_           [cpu.LineBytes - 40]byte
+
+	// On a line that writers do not take from each other, so that one can start
+	// fetching its bucket before it has the lock's line.
+	index    index.Index
+	released *sync.Cond // an Update has finished
+	_        [cpu.LineBytes - 24]byte
 }
 
 func (sh *shard) init(env *index.Env, version uint64) {
 	sh.index.Init(env)
 	sh.lastVersion = version
-	sh.released.L = &sh.mu
+	sh.released = sync.NewCond(&sh.mu)
 }
 
 func (sh *shard) change() {
