@@ -76,9 +76,9 @@ type extstore struct {
 
 func startExtstore(dir string, diskBytes int64) (*extstore, error) {
 	socket := filepath.Join(dir, ".socket")
-	// By default it flushes far too late for a memory this small.
+	// By default it flushes too late for heavy writes; its wiki advises the like for Loki.
 	s := &extstore{cmd: exec.Command("memcached", "-s", socket, "-m", fmt.Sprint(capBytes/mib), "-t", "2",
-		"-o", fmt.Sprintf("ext_path=%s/extstore:%dM,ext_threads=%d,ext_item_age=0,ext_max_sleep=1000", dir, diskBytes/mib, manyReaders))}
+		"-o", fmt.Sprintf("ext_path=%s/extstore:%dM,ext_threads=%d,ext_item_age=0,ext_max_sleep=1000,slab_automove_freeratio=0.10,ext_recache_rate=0", dir, diskBytes/mib, manyReaders))}
 	if os.Getuid() == 0 {
 		s.cmd.Args = append(s.cmd.Args, "-u", "root")
 	}

@@ -63,6 +63,7 @@ from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the pass
 	f.StringVar(&config.Dir, "dir", "", "keep the contents in this `folder` from a clean stop to the next start")
 	f.Var(&config.Disk, "disk", "keep what leaves memory in --dir, up to this size")
 	f.Var(&config.DiskWritesPerDay, "disk-writes-per-day", "the most that --disk may write in a day (default no limit)")
+	f.Lookup("disk").DefValue, f.Lookup("disk-writes-per-day").DefValue = "", ""
 	f.Var(&config.MaxValue, "max-value", "the largest value, if --memory allows it")
 	f.IntVar(&config.MaxConnections, "max-connections", config.MaxConnections, "the most connections, if --memory allows them")
 	f.StringVar(&config.PasswordFile, "password-file", "", "require the password in this `file`")
