@@ -227,7 +227,11 @@ func (v *verifier) embedded(f *Field, data []byte, depth int) *pathError {
 		if !o.IsSet() {
 			return fault(ErrInvalid, "its %d bytes are not a %v", len(data), f.nested)
 		}
-		return v.table(o, depth-1)
+		tables := v.tables
+		v.tables = nil // these positions are not the outer record's
+		e := v.table(o, depth-1)
+		v.tables = tables
+		return e
 	}
 	var err error
 	switch v.work, err = flex.Walk(data, nil, depth-1, v.work); {

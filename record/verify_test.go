@@ -86,7 +86,7 @@ func TestLimits(t *testing.T) {
 
 // abuse does everything to bytes that may be anything.
 func abuse(t *testing.T, data []byte) {
-	// With nothing after it, so that the race detector's pointer checks see a stray read.
+	// With no spare capacity, a slice that leaves the record panics.
 	data = slices.Clip(bytes.Clone(data))
 	opts := record.Options{NoIdentifier: true, Limits: record.Limits{MaxWork: 1 << 16}}
 	var b record.Builder
@@ -134,6 +134,22 @@ func TestDamagedRecords(t *testing.T) {
 			buf[random.IntN(len(buf))] = []byte{0, 1, 4, 0x7f, 0x80, 0xff, byte(random.Uint32())}[random.IntN(7)]
 		}
 		abuse(t, buf)
+	}
+}
+
+// The scalar loads are unchecked, so a stray one would not panic. It would see
+// what lies around the record.
+func TestReadsStayWithinTheRecord(t *testing.T) {
+	whole := fullHero()
+	for n := range whole {
+		var sums [2]int
+		for i, filler := range []string{"\x00", "\x01"} {
+			around := strings.Repeat(filler, len(whole))
+			buf := []byte(around + string(whole[:n]) + around)
+			root, _ := hero.Open(buf[len(around):][:n])
+			sums[i] = readHero(root)
+		}
+		equal(t, sums[0], sums[1])
 	}
 }
 

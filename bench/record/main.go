@@ -44,8 +44,6 @@ type result struct {
 	bytes      float64
 }
 
-var sink int64
-
 func main() {
 	rounds := flag.Int("rounds", 15, "how often each contender takes its turn")
 	flag.Parse()
@@ -87,7 +85,7 @@ func baseline(job int) int {
 func timeRun(run func() int64, iterations int) time.Duration {
 	start := time.Now()
 	for range iterations {
-		sink += run()
+		run()
 	}
 	return time.Since(start)
 }

@@ -308,7 +308,7 @@ func (g *generator) flex(depth int) any {
 		return object
 	case g.oneIn(4):
 		return strings.Repeat("x", 100*n) // needs wider slots
-	case g.oneIn(4):
+	case g.oneIn(3):
 		return json.Number(pick(g, []string{"0.5", "-2.0", "0.1"}))
 	}
 	return g.value(builtin(pick(g, []string{"bool", "int8", "int16", "int32", "int64"})), 0)

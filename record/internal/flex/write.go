@@ -11,16 +11,17 @@ import (
 
 // An Encoder turns JSON into FlexBuffers. It can be used again and again.
 type Encoder struct {
-	out   []byte
-	stack []entry // of the containers that are open
-	slots []item
+	out []byte
+	// The elements of the vectors and the maps that are open.
+	items   []item
+	entries []entry
 }
 
 // An item is a value that awaits its slot.
 type item struct {
-	kind  byte
 	bits  uint64 // a scalar, or the position of the data
-	width int    // of the data's slots
+	kind  byte
+	width uint8 // of the data's slots
 }
 
 type entry struct {
@@ -31,10 +32,10 @@ type entry struct {
 // Encode consumes one JSON value that nests at most depth levels. The result is
 // valid until the next call; errors are left in s.
 func (e *Encoder) Encode(s *lex.Scanner, depth int) []byte {
-	e.out, e.stack = e.out[:0], e.stack[:0]
+	e.out = e.out[:0]
 	root := e.value(s, depth)
 	width := e.place(root)
-	e.out = append(e.out, root.packed(width), byte(width))
+	e.out = append(e.out, root.packed(width), width)
 	return e.out
 }
 
@@ -45,7 +46,7 @@ func (e *Encoder) value(s *lex.Scanner, depth int) item {
 	tok := s.Literal("a value")
 	switch {
 	case tok.Kind == lex.String:
-		width := e.place(item{kind: typeUint, bits: uint64(len(tok.Text))})
+		width := e.place(unsigned(len(tok.Text)))
 		return e.text(typeString, tok.Text, width)
 	case tok.Is("null"):
 		return item{kind: typeNull}
@@ -70,71 +71,87 @@ func (e *Encoder) value(s *lex.Scanner, depth int) item {
 	return item{kind: typeFloat, bits: math.Float64bits(x)}
 }
 
-func (e *Encoder) text(kind byte, text []byte, width int) item {
-	it := item{kind, uint64(len(e.out)), width}
+func (e *Encoder) text(kind byte, text []byte, width uint8) item {
+	it := item{uint64(len(e.out)), kind, width}
 	e.out = append(append(e.out, text...), 0)
 	return it
 }
+
+func unsigned(n int) item { return item{kind: typeUint, bits: uint64(n)} }
 
 func (e *Encoder) container(s *lex.Scanner, depth int) item {
 	if depth <= 0 {
 		s.Fail(s.Tok.Offset, "the value is nested too deep")
 	}
-	kind, end := byte(typeVector), byte(']')
-	if s.At('{') {
-		kind, end = typeMap, '}'
+	mark, kind := len(e.items), byte(typeVector)
+	var n int
+	if s.Accept('{') {
+		kind, n = typeMap, e.mapSlots(s, depth)
+	} else {
+		n = e.vectorSlots(s, depth)
 	}
-	s.Next()
-	mark := len(e.stack)
-	for i := 0; s.More(i, end); i++ {
-		var next entry
-		if kind == typeMap {
-			next.key = s.Key()
-			if bytes.IndexByte(next.key.Text, 0) >= 0 {
-				s.Fail(next.key.Offset, "a key of a FlexBuffer cannot hold a zero byte")
-			}
-			next.name = e.text(typeKey, next.key.Text, 1)
-		}
-		next.item = e.value(s, depth-1)
-		e.stack = append(e.stack, next)
+	result := e.vector(kind, e.items[mark:], n)
+	for _, it := range e.items[len(e.items)-n:] {
+		e.out = append(e.out, it.packed(result.width))
 	}
-	entries := e.stack[mark:]
-	e.stack = e.stack[:mark]
-
-	length := item{kind: typeUint, bits: uint64(len(entries))}
-	e.slots = append(e.slots[:0], length)
-	if kind == typeMap {
-		slices.SortStableFunc(entries, func(a, b entry) int { return bytes.Compare(a.key.Text, b.key.Text) })
-		for i, next := range entries {
-			if i > 0 && bytes.Equal(next.key.Text, entries[i-1].key.Text) {
-				s.Fail(next.key.Offset, "the key %q is given twice", lex.Clip(next.key.Text))
-			}
-			e.slots = append(e.slots, next.name)
-		}
-		keys := e.vector(typeVectorKey, len(entries))
-		e.slots = append(e.slots[:0], keys, item{kind: typeUint, bits: uint64(keys.width)}, length)
-	}
-	for _, next := range entries {
-		e.slots = append(e.slots, next.item)
-	}
-	result := e.vector(kind, len(entries))
-	for _, next := range entries {
-		e.out = append(e.out, next.item.packed(result.width))
-	}
+	e.items = e.items[:mark]
 	return result
 }
 
-// vector writes e.slots, of which the last n are the elements.
-func (e *Encoder) vector(kind byte, n int) item {
-	width := e.place(e.slots...)
-	return item{kind, uint64(len(e.out) - n*width), width}
+// vectorSlots pushes a vector's length and its n elements.
+func (e *Encoder) vectorSlots(s *lex.Scanner, depth int) (n int) {
+	mark := len(e.items)
+	e.items = append(e.items, item{})
+	for s.Expect('['); s.More(n, ']'); n++ {
+		it := e.value(s, depth-1)
+		e.items = append(e.items, it)
+	}
+	e.items[mark] = unsigned(n)
+	return n
+}
+
+// mapSlots writes a map's keys, and pushes its header and its n values.
+func (e *Encoder) mapSlots(s *lex.Scanner, depth int) (n int) {
+	mark := len(e.entries)
+	for ; s.More(n, '}'); n++ {
+		key := s.Key()
+		if bytes.IndexByte(key.Text, 0) >= 0 {
+			s.Fail(key.Offset, "a key of a FlexBuffer cannot hold a zero byte")
+		}
+		next := entry{key, e.text(typeKey, key.Text, 1), e.value(s, depth-1)}
+		e.entries = append(e.entries, next)
+	}
+	entries, start := e.entries[mark:], len(e.items)
+	slices.SortStableFunc(entries, func(a, b entry) int { return bytes.Compare(a.key.Text, b.key.Text) })
+	e.items = append(e.items, unsigned(n))
+	for i, next := range entries {
+		if i > 0 && bytes.Equal(next.key.Text, entries[i-1].key.Text) {
+			s.Fail(next.key.Offset, "the key %q is given twice", lex.Clip(next.key.Text))
+		}
+		e.items = append(e.items, next.name)
+	}
+	keys := e.vector(typeVectorKey, e.items[start:], n)
+	e.items = append(e.items[:start], keys, unsigned(int(keys.width)), unsigned(n))
+	for _, next := range entries {
+		e.items = append(e.items, next.item)
+	}
+	clear(entries) // lets go of the text
+	e.entries = e.entries[:mark]
+	return n
+}
+
+// vector writes slots, of which the last n are the elements.
+func (e *Encoder) vector(kind byte, slots []item, n int) item {
+	width := e.place(slots...)
+	return item{uint64(len(e.out) - n*int(width)), kind, width}
 }
 
 // place writes slots of the least width that holds them all, and returns it.
-func (e *Encoder) place(items ...item) int {
+func (e *Encoder) place(items ...item) uint8 {
 	start := len(e.out)
 	for width := 1; ; width *= 2 {
-		e.out = append(e.out[:start], make([]byte, -start&(width-1))...)
+		var padding [8]byte
+		e.out = append(e.out[:start], padding[:-start&(width-1)]...)
 		fits := true
 		for i := 0; i < len(items) && fits; i++ {
 			var slot uint64
@@ -144,7 +161,7 @@ func (e *Encoder) place(items ...item) int {
 			}
 		}
 		if fits {
-			return width
+			return uint8(width)
 		}
 	}
 }
@@ -167,9 +184,9 @@ func (it item) slot(at, width int) (slot uint64, fits bool) {
 	return slot, slot<<spare>>spare == slot
 }
 
-func (it item) packed(slotWidth int) byte {
+func (it item) packed(slotWidth uint8) byte {
 	if it.inline() {
 		it.width = slotWidth
 	}
-	return it.kind<<2 | byte(bits.TrailingZeros(uint(it.width)))
+	return it.kind<<2 | byte(bits.TrailingZeros8(it.width))
 }
