@@ -61,7 +61,7 @@ func run(v variant, limitMiB float64, env []string, workload string, numbers ...
 }
 
 func flat() {
-	for _, entry := range []float64{mib, 16_000} {
+	for _, entry := range []float64{mib, 64 << 10, 16_000} {
 		fmt.Printf("\n1 GiB of %.0f B entries and 850 MiB/s of garbage (automemlimit in 1,400 MiB)\n", entry)
 		for _, v := range variants {
 			p := run(v, 1400, nil, "flat", entry, 8)
@@ -102,6 +102,8 @@ func squeeze() {
 		numbers        []float64
 	}{
 		{"An LRU of 12 million objects beside the request loop", "requests", []float64{duration}},
+		{"8 million objects replaced flat out, with 64 reads to a write", "rich", []float64{0, duration, 64}},
+		{"8 million objects replaced flat out, with 16 reads to a write", "rich", []float64{0, duration, 16}},
 		{"8 million objects replaced flat out, with 4 reads to a write", "rich", []float64{0, duration, 4}},
 		{"8 million objects replaced flat out, with 1 read to a write", "rich", []float64{0, duration, 1}},
 		{"8 million objects replaced flat out, with no reads", "rich", []float64{0, duration, 0}},

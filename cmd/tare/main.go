@@ -3,14 +3,21 @@ package main
 
 import (
 	"context"
+	"math"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tare/tare/internal/cli"
 )
 
-func main() { os.Exit(cli.Run(context.Background(), newRoot())) }
+func main() {
+	// A GOGC or GOMEMLIMIT in the environment is meant for the program under study.
+	debug.SetGCPercent(100)
+	debug.SetMemoryLimit(math.MaxInt64)
+	os.Exit(cli.Run(context.Background(), newRoot()))
+}
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{

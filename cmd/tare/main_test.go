@@ -172,6 +172,15 @@ func TestGctrace(t *testing.T) {
 	}
 }
 
+func TestTheTargetsSettingsAreNotTares(t *testing.T) {
+	t.Parallel()
+	cmd := command("gctrace", "-")
+	cmd.Env, cmd.Stdin = append(cmd.Env, "GOGC=off", "GODEBUG=gctrace=1"), strings.NewReader(strings.Repeat("gc@"+strings.Repeat(".", 1000)+"\n", 10_000))
+	if out, _ := cmd.CombinedOutput(); !bytes.Contains(out, []byte("gc 1 @")) {
+		t.Errorf("tare never collected: %s", out)
+	}
+}
+
 func TestBadInputGetsAClearAnswer(t *testing.T) {
 	t.Parallel()
 	log := filepath.Join(t.TempDir(), "log")

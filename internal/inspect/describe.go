@@ -22,6 +22,9 @@ func (s *Snapshot) Report(activity *report.Activity) *report.Report {
 		Parts: report.Parts(s.ledger, s.fine), Sites: []report.Site{},
 		Missing: append([]report.Gap{}, s.missing...),
 	}
+	if activity != nil { // its samples have the kernel's cached count, which lags
+		activity.PeakRSS = max(activity.PeakRSS, s.RSS)
+	}
 	if t.IsGo() {
 		r.Go.Arch = t.bin.Arch
 	}

@@ -144,6 +144,8 @@ func List(root string) (*report.Listing, error) {
 		}
 		row := report.Summary{PID: p.PID, Name: t.Name, Version: t.Build.Version, RSS: s.RSS}
 		switch {
+		case s.Counters != nil && s.Counters.Cycles == 0:
+			row.Why = "unknown until its first collection"
 		case s.Counters != nil:
 			row.Live, row.Overhead = &s.Counters.Live, new(max(0, s.RSS-s.Counters.Live))
 		case errors.Is(s.Why, fs.ErrPermission):

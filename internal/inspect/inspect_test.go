@@ -190,7 +190,7 @@ func TestObserveMeasuresRates(t *testing.T) {
 		t.Fatal(err)
 	}
 	a, most := r.Activity, float64(must(p.Ask("")).Cycles-before.Cycles)
-	if seen := a.CycleRate * a.Seconds; seen < most/4 || seen > most+8 || a.AllocRate < mib || a.PeakLive < 8*mib || a.PeakRSS < a.PeakLive || len(r.Timeline) < 3 {
+	if seen := a.CycleRate * a.Seconds; seen < most/4 || seen > most+8 || a.AllocRate < mib || a.PeakLive < 8*mib || a.PeakRSS < r.RSS || len(r.Timeline) < 3 {
 		t.Errorf("%+v with %d points, while the program ran %.0f cycles", a, len(r.Timeline), most)
 	}
 }
@@ -349,7 +349,8 @@ func TestListShowsGoProcessesLargestFirst(t *testing.T) {
 	}
 	rows := must(List(root)).Processes
 	if len(rows) != 2 || rows[0].PID != large.PID || rows[1].PID != small.PID ||
-		*rows[0].Live != must(large.Ask("")).Live || *rows[0].Overhead != rows[0].RSS-*rows[0].Live {
+		*rows[0].Live != must(large.Ask("")).Live || *rows[0].Overhead != rows[0].RSS-*rows[0].Live ||
+		rows[1].Live != nil || !strings.Contains(rows[1].Why, "first collection") {
 		t.Errorf("%s", must(json.Marshal(rows)))
 	}
 }

@@ -44,6 +44,10 @@ func TestFindings(t *testing.T) {
 		{"some pointers", func(f *Facts) { f.PointerShare = 0.2 }, "gc-headroom 750 GOGC=25"},
 		{"many pointers", func(f *Facts) { f.PointerShare = 0.9 }, "gc-headroom 500 GOGC=50"},
 		{"many pointers, short of the goal", func(f *Facts) { f.PointerShare, f.Ledger.Unreturned = 0.9, 400*mib }, "gc-headroom 400 GOGC=50"},
+		{"many pointers, still growing into the room", func(f *Facts) {
+			f.PointerShare, f.Ledger.Unreturned, f.Counters.GOGC, f.Counters.Goal = 0.9, 1200*mib, 400, 5000*mib
+			f.Activity.GCCores = 0.1
+		}, "gc-headroom 600 GOGC=100"},
 		{"many pointers, dear already", func(f *Facts) { f.PointerShare, f.Activity.GCCores = 0.9, 0.5 }, "gc-headroom 1000 import"},
 		{"set in code", func(f *Facts) { f.GOGCInCode = true }, "gc-headroom 900 debug.SetGCPercent(10)"},
 		{"a swinging goal is still headroom", func(f *Facts) { f.Ledger.Unreturned = 1200 * mib }, "gc-headroom 1500 GOGC=10"},

@@ -32,10 +32,11 @@ func (f *Facts) headroomAt(gogc int) int64 {
 // winAt predicts how much of the headroom that is held another GOGC gives back.
 func (f *Facts) winAt(gogc int, held int64) int64 {
 	// A long cycle starts early, at 70% of the room at the earliest, and may end
-	// short of the goal. It will use the same share of a smaller room.
+	// short of the goal. It will use the same share of a smaller room. A heap that is
+	// further off has yet to grow into its room, and would fill a smaller one.
 	used := 1.0
-	if f.PointerShare >= fewPointers {
-		used = min(max(float64(held)/float64(max(1, f.Counters.Goal-f.Counters.Live)), 0.7), 1)
+	if share := float64(held) / float64(max(1, f.Counters.Goal-f.Counters.Live)); f.PointerShare >= fewPointers && share >= 0.5 {
+		used = min(max(share, 0.7), 1)
 	}
 	return held - int64(used*float64(f.headroomAt(gogc)))
 }
@@ -102,7 +103,7 @@ func cores(n float64) string {
 
 func (f *Facts) setGOGC(finding *report.Finding, gogc int, why string) {
 	if f.GOGCInCode {
-		finding.Fix = fmt.Sprintf("debug.SetGCPercent(%d)\nThe program sets GOGC in code, so the environment cannot. %s", gogc, why)
+		finding.Fix = fmt.Sprintf("debug.SetGCPercent(%d)\nThe program sets GOGC in code, so the variable works only if it defers to that. %s", gogc, why)
 		return
 	}
 	finding.Setting = fmt.Sprintf("GOGC=%d", gogc)
@@ -111,7 +112,7 @@ func (f *Facts) setGOGC(finding *report.Finding, gogc int, why string) {
 
 func (f *Facts) setLimit(finding *report.Finding, limit int64, why string) {
 	if f.LimitInCode {
-		finding.Fix = fmt.Sprintf("debug.SetMemoryLimit(%d << 20)\nThe program sets its limit in code, so the environment cannot. %s", limit/mib, why)
+		finding.Fix = fmt.Sprintf("debug.SetMemoryLimit(%d << 20)\nThe program sets its limit in code, so the variable works only if it defers to that. %s", limit/mib, why)
 		return
 	}
 	finding.Setting = fmt.Sprintf("GOMEMLIMIT=%dMiB", limit/mib)
@@ -131,7 +132,7 @@ func (f *Facts) headroom(held int64) report.Finding {
 	default:
 		finding.Evidence = fmt.Sprintf("%s lets a live heap of %s grow to %s between collections", f.goalSetter(), size(c.Live), size(c.Goal))
 	}
-	finding.Evidence += fmt.Sprintf("; it uses %s of that room. %s.", size(held), f.pointers())
+	finding.Evidence += fmt.Sprintf(". Garbage and the room kept for it take %s. %s.", size(held), f.pointers())
 
 	if gogc := f.chooseGOGC(held); gogc > 0 && f.matters(f.winAt(gogc, held)) {
 		finding.Bytes, finding.Predicted = f.winAt(gogc, held), true
@@ -140,7 +141,7 @@ func (f *Facts) headroom(held int64) report.Finding {
 			cost = "At the present rate of allocation that costs under 0.01 cores."
 		}
 		if f.PointerShare < fewPointers {
-			cost += " Or let tare choose: " + autoGovernor
+			cost += " Or import " + module + "governor/auto, which chooses for you."
 		} else {
 			cost += " Pointers make cycles dear, so check with `tare tune`. Data moved into " + module + "cache needs no headroom at all."
 		}

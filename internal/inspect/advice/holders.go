@@ -11,7 +11,11 @@ import (
 // Findings about one part of the ledger each.
 
 func (f *Facts) liveHeap(unexamined int64) report.Finding {
-	evidence := fmt.Sprintf("The last collection found %s reachable. %s.", size(f.Counters.Live), f.pointers())
+	when := "The last"
+	if f.FromLog {
+		when = "At the peak, a"
+	}
+	evidence := fmt.Sprintf("%s collection found %s reachable. %s.", when, size(f.Counters.Live), f.pointers())
 	if unexamined >= mib {
 		evidence += fmt.Sprintf(" The %s allocated since is probably live too, as the program has freed little.", size(unexamined))
 	}

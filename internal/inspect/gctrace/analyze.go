@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/inspect/advice"
 	"github.com/tare/tare/internal/inspect/goruntime"
 	"github.com/tare/tare/internal/inspect/ledger"
@@ -67,6 +68,10 @@ func Read(r io.Reader, source string) (*report.Trace, error) {
 	if facts.Counters.GOGC >= 0 {
 		t.GOGC = &facts.Counters.GOGC
 	}
+	if last, peak := largest.cycles[len(largest.cycles)-1].live, facts.Counters.Live; last < peak/2 && peak-last >= advice.Threshold(facts.RSS) {
+		t.Notes = append(t.Notes, fmt.Sprintf("The findings are for the peak. The live heap ends at %s; the runtime takes minutes to return "+
+			"a spike's memory, and tare's governor seconds.", bytesize.Format(last)))
+	}
 	if t.Runs > 1 {
 		t.Notes = append(t.Notes, fmt.Sprintf("The log holds %d runs. The timeline puts them end to end, and the advice is for the one with the largest heap.", t.Runs))
 	}
@@ -96,7 +101,7 @@ func (r *run) facts() *advice.Facts {
 		if 2*c.live < peak.live {
 			continue
 		}
-		markCost = append(markCost, (c.cpu+c.idleCPU)/float64(max(mib, c.live)))
+		markCost = append(markCost, c.markCPU/float64(max(mib, c.live)))
 		if i == 0 || r.cycles[i-1].number+1 != c.number {
 			continue
 		}
@@ -116,7 +121,7 @@ func (r *run) facts() *advice.Facts {
 		Cycles: len(r.cycles),
 	}
 	if len(gogc) > 0 {
-		counters.GOGC = int(math.Round(min(median(gogc), 1e6)))
+		counters.GOGC = int(math.Round(min(quantile(gogc, 0.5), 1e6)))
 		counters.Goal = peak.live + (peak.live+peak.roots)/100*int64(counters.GOGC)
 		// Nobody sets GOGC this low, so it is a limit that squeezes the heap.
 		if counters.LimitSets = counters.GOGC < 8; counters.LimitSets {
@@ -125,8 +130,9 @@ func (r *run) facts() *advice.Facts {
 	}
 	f := &advice.Facts{
 		FromLog: true, RSS: counters.Heap, Counters: counters,
-		Ledger:       ledger.Ledger{Live: peak.live, Garbage: counters.Heap - peak.live},
-		PointerShare: min(1, median(markCost)/markSecondsPerByte),
+		Ledger: ledger.Ledger{Live: peak.live, Garbage: counters.Heap - peak.live},
+		// A busy host only ever adds to a cycle's cost, so the cheaper ones are truer.
+		PointerShare: min(1, quantile(markCost, 0.25)/markSecondsPerByte),
 	}
 	if seconds > 0 {
 		f.Activity = report.Activity{CycleRate: steps / seconds, GCCores: cpu / seconds, AllocRate: allocated / seconds}
@@ -134,7 +140,7 @@ func (r *run) facts() *advice.Facts {
 	return f
 }
 
-func median(values []float64) float64 {
+func quantile(values []float64, q float64) float64 {
 	slices.Sort(values)
-	return values[len(values)/2]
+	return values[int(q*float64(len(values)))]
 }

@@ -112,6 +112,20 @@ func TestAdviceDependsOnWhatACycleCosts(t *testing.T) {
 	}
 }
 
+func TestPausesOnABusyHostAreNotPointers(t *testing.T) {
+	log := strings.ReplaceAll(strings.Join(steady(500, 1000, 0.3), "\n"), "0.04+0/", "90+0/")
+	if f := read(t, log).Findings[0]; !strings.Contains(f.Evidence, "few pointers") {
+		t.Errorf("%+v", f)
+	}
+}
+
+func TestASpikeThatHasPassedIsSaidToHave(t *testing.T) {
+	got := read(t, strings.Join(append(steady(500, 550, 0.3)[:5], steady(2, 4, 0.3)[5:]...), "\n"))
+	if !strings.HasPrefix(got.Findings[0].Evidence, "At the peak") || !strings.Contains(got.Notes[0], "ends at 2 MiB") {
+		t.Errorf("%+v, %q", got.Findings, got.Notes)
+	}
+}
+
 func TestLogsWithTooLittle(t *testing.T) {
 	line := steady(5, 10, 1)[0]
 	for text, want := range map[string]string{"": "has no GC line", "hello\n": "GODEBUG=gctrace=1", line[:40]: "cut, wrapped or mixed"} {

@@ -30,7 +30,7 @@ const (
 type cycle struct {
 	number                 int64
 	at, clock              float64 // its start, and its length
-	cpu, idleCPU           float64 // taken from the program, and from idle processors
+	cpu, markCPU           float64 // taken from the program; and spent on marking, by idle processors too
 	start, end, live, goal int64   // a goal of 0 means none
 	roots                  int64
 	forced                 bool
@@ -145,7 +145,7 @@ func cycleOf(m [][]byte) cycle {
 	return cycle{
 		number: int64(number(1)), at: number(2),
 		clock: (number(3) + number(4) + number(5)) / 1000,
-		cpu:   (number(6) + number(7) + number(8) + number(10)) / 1000, idleCPU: number(9) / 1000,
+		cpu:   (number(6) + number(7) + number(8) + number(10)) / 1000, markCPU: (number(7) + number(8) + number(9)) / 1000,
 		start: size(11), end: size(12), live: size(13), goal: size(14),
 		roots: size(15) + size(16), forced: len(m[17]) > 0,
 	}

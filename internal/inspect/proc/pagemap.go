@@ -7,6 +7,9 @@ import (
 	"math/bits"
 	"os"
 	"sort"
+	"strings"
+
+	"github.com/tare/tare/internal/sys"
 )
 
 // Bits of a pagemap entry, which need no privilege beyond that for smaps.
@@ -67,9 +70,9 @@ func ReadResidency(pagemap io.ReaderAt, maps []Mapping) *Residency {
 	return r
 }
 
-// Pages is Smaps and Residency from one walk of the page tables, at a third of the
-// cost, and however fast a mapping grows. But it leaves LazyFree and HugePages
-// zero, misses anonymous pages that another process shares, and its work goes by
+// Pages is Smaps and Residency from one walk of the page tables, at a fraction of
+// the cost, and however fast a mapping grows. But it leaves LazyFree and HugePages
+// zero, may miss anonymous pages that another process shares, and its work goes by
 // address space, of which it reads at most limit bytes.
 func (p Process) Pages(limit uint64) ([]Mapping, *Residency, error) {
 	maps, err := p.mappings("maps")
@@ -98,7 +101,10 @@ func (p Process) Pages(limit uint64) ([]Mapping, *Residency, error) {
 		if skipped(*m) {
 			continue
 		}
-		t, ok := r.readTable(pagemap, *m, buf)
+		t, ok := r.scanTable(pagemap, *m)
+		if !ok {
+			t, ok = r.readTable(pagemap, *m, buf)
+		}
 		if !ok {
 			return nil, nil, ErrGone
 		}
@@ -113,6 +119,27 @@ func (p Process) Pages(limit uint64) ([]Mapping, *Residency, error) {
 type table struct {
 	present, own                      []uint64 // own: anonymous, and mapped only here
 	presentPages, ownPages, filePages uint64
+}
+
+// scanTable is the quick way to the own pages of an anonymous mapping, on kernels
+// that have it. It counts those shared since a fork too, as RSS does.
+func (r *Residency) scanTable(pagemap io.ReaderAt, m Mapping) (t table, ok bool) {
+	file, ok := pagemap.(*os.File)
+	if !ok || m.Name != "" && m.Name != "[heap]" && !strings.HasPrefix(m.Name, "[anon:") {
+		return t, false
+	}
+	t.own = make([]uint64, m.Size()/r.pageSize/64+1)
+	err := sys.ScanResident(file, m.Start, m.End, func(start, end uint64) {
+		for page, last := (start-m.Start)/r.pageSize, (end-m.Start)/r.pageSize; page < last; {
+			n := min(64-page%64, last-page)
+			t.own[page/64] |= ^uint64(0) >> (64 - n) << (page % 64)
+			page += n
+		}
+	})
+	for _, word := range t.own {
+		t.ownPages += uint64(bits.OnesCount64(word))
+	}
+	return t, err == nil
 }
 
 func (r *Residency) readTable(pagemap io.ReaderAt, m Mapping, buf []byte) (t table, ok bool) {
@@ -140,6 +167,9 @@ func (r *Residency) readTable(pagemap io.ReaderAt, m Mapping, buf []byte) (t tab
 // page is present but not in RSS, which argues for counting its own pages alone;
 // but pages shared since a fork, or merged by KSM, are in RSS. smaps decides.
 func (r *Residency) readPages(pagemap io.ReaderAt, m Mapping, buf []byte) []uint64 {
+	if t, ok := r.scanTable(pagemap, m); ok {
+		return t.own
+	}
 	t, ok := r.readTable(pagemap, m, buf)
 	switch {
 	case !ok:

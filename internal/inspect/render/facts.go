@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func reportFacts(r *report.Report) (facts []fact) {
 	if a := r.Activity; a != nil {
 		text := "allocates nothing"
 		if a.AllocRate > 0 {
-			text = collectorFact(a.AllocRate, a.CycleRate, a.GCCores) + fmt.Sprintf(" of %.2f in all", a.CPUCores)
+			text = collectorFact(a.AllocRate, a.CycleRate, a.GCCores) + " of " + small(a.CPUCores, 2) + " in all"
 		}
 		facts = append(facts, fact{fmt.Sprintf("In %.3g s", max(0.1, float64(int(10*a.Seconds))/10)), text})
 		if len(r.Timeline) > 0 && r.Run == nil {
@@ -57,7 +58,15 @@ func reportFacts(r *report.Report) (facts []fact) {
 }
 
 func collectorFact(allocRate, cycleRate, cores float64) string {
-	return fmt.Sprintf("allocates %s; %.1f collections a second take %.2f cores", rate(allocRate), cycleRate, cores)
+	return fmt.Sprintf("allocates %s; %s collections a second take %s cores", rate(allocRate), small(cycleRate, 1), small(cores, 2))
+}
+
+// small keeps a figure that rounds to nothing from reading as zero.
+func small(v float64, decimals int) string {
+	if least := math.Pow10(-decimals); v < least/2 {
+		return fmt.Sprintf("under %g", least)
+	}
+	return fmt.Sprintf("%.*f", decimals, v)
 }
 
 func heapFact(h *report.Heap) string {

@@ -227,7 +227,7 @@ type Summary struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	RSS     int64  `json:"rss_bytes"`
-	// Live and Overhead are nil when the runtime could not be read, and Why says why.
+	// Live and Overhead are nil when they are unknown, and Why says why.
 	Live     *int64 `json:"live_bytes"`
 	Overhead *int64 `json:"overhead_bytes"`
 	Why      string `json:"why,omitempty"`

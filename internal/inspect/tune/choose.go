@@ -81,8 +81,7 @@ func (t *tuner) recommend(ctx context.Context, result *report.Tuning) (*report.R
 		}
 		r := &report.Recommendation{Setting: result.Trials[i].Setting, PeakRSS: m.PeakRSS, CPU: t.cpu(m)}
 		r.RSSChange, r.CPUChange = float64(r.PeakRSS)/base.PeakRSS.Median-1, r.CPU/max(base.CPU.Median, 1e-9)-1
-		// One run is judged against the baseline's slowest, not its median, and the
-		// baseline's CPU not against itself.
+		// The baseline's CPU is not judged against itself.
 		cpu := r.CPU
 		if i == 0 {
 			cpu = base.CPU.Median
@@ -90,7 +89,7 @@ func (t *tuner) recommend(ctx context.Context, result *report.Tuning) (*report.R
 		switch label := result.Trials[i].Label(); {
 		case err != nil:
 			result.Notes = append(result.Notes, fmt.Sprintf("%s looked best, but failed when run again: %v", label, err))
-		case t.Goal.met(float64(r.PeakRSS), cpu, base.CPU.Max):
+		case t.Goal.met(float64(r.PeakRSS), cpu, base.CPU.Median):
 			if t.trials[i].setting.GOGC == "off" {
 				result.Notes = append(result.Notes, "GOGC=off with a limit suits a live heap that stays this size. If it grows towards the limit, the collector thrashes.")
 			}

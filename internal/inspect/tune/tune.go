@@ -87,9 +87,8 @@ func Tune(ctx context.Context, run Runner, o Options) (*report.Tuning, error) {
 		return nil, err
 	}
 	t.done, t.trials[0].runs = 1, []Measurement{first}
-	t.gogcInCode, t.limitInCode = first.GOGCInCode, first.LimitInCode
 	for _, gogc := range o.GOGC {
-		if gogc != first.GOGC && !t.gogcInCode {
+		if gogc != first.GOGC {
 			t.add(Setting{GOGC: fmt.Sprint(gogc)})
 		}
 	}
@@ -166,9 +165,7 @@ func (t *tuner) addLimits(outside int64) {
 		if t.gogcInCode {
 			s.GOGC = ""
 		}
-		if !t.limitInCode {
-			t.add(s)
-		}
+		t.add(s)
 	}
 	t.unplanned = 0
 }
@@ -191,7 +188,9 @@ func (t *tuner) measure(ctx context.Context, s Setting) (Measurement, error) {
 	// A setting that thrashes may never finish.
 	m, err := t.run(ctx, s, 10*t.trials[0].runs[0].Elapsed+10*time.Second)
 	t.done++
-	t.gogcInCode, t.limitInCode = t.gogcInCode || m.GOGCInCode, t.limitInCode || m.LimitInCode
+	// Many programs choose a value of their own only when the variable is unset.
+	t.gogcInCode = t.gogcInCode || m.GOGCInCode && s.GOGC != ""
+	t.limitInCode = t.limitInCode || m.LimitInCode && s.Limit != ""
 	return m, err
 }
 

@@ -106,6 +106,32 @@ func TestAnOverrideIsNoticed(t *testing.T) {
 	}
 }
 
+func TestADefaultInCodeIsNoOverride(t *testing.T) {
+	// As Prometheus does with GOGC, and automemlimit with the limit.
+	result := tuned(t, Options{Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {
+		m := model(s)
+		m.GOGCInCode, m.LimitInCode = s.GOGC == "", s.Limit == ""
+		return m, nil
+	})
+	if chosen(result) != "GOGC=50" || len(result.Overridden) > 0 {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestTheConfirmingRunMeetsTheGoalAsPrinted(t *testing.T) {
+	runs := map[Setting]int{}
+	result := tuned(t, Options{Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {
+		m := model(s)
+		if runs[s]++; s == (Setting{}) && runs[s] == 2 || s.GOGC == "50" && runs[s] == 4 {
+			m.CPU += time.Second
+		}
+		return m, nil
+	})
+	if result.Recommendation.CPUChange > 0.10 {
+		t.Errorf("%+v", result.Recommendation)
+	}
+}
+
 func TestASaturatedServerPaysInThroughput(t *testing.T) {
 	result := tuned(t, Options{Server: true, Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {
 		m := model(s)
