@@ -194,3 +194,18 @@ func TestMistakesPanic(t *testing.T) {
 		}()
 	}
 }
+
+func TestASecondPutPanicsWhileAnotherBufferUsesTheArray(t *testing.T) {
+	var p Pool
+	stale := p.Get()
+	stale.Grow(1 << 20)
+	p.Put(stale)
+	b := p.Get()
+	b.Grow(1 << 20) // takes stale's array, and leaves its own there
+	defer func() {
+		if recover() == nil {
+			t.Error("the pool took an array that is in use")
+		}
+	}()
+	p.Put(stale)
+}

@@ -137,7 +137,7 @@ func (s *shelves) pop(class int) *Buffer {
 	defer st.mu.Unlock()
 	b := st.top
 	if b != nil {
-		st.top, b.outgrown, b.idle = b.outgrown, nil, false
+		st.top, b.outgrown = b.outgrown, nil
 		st.unused = min(st.unused, st.count.Add(-1))
 		s.shelvedBytes.Add(-int64(cap(b.data)))
 	}

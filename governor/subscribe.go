@@ -22,7 +22,8 @@ type Subscriber interface {
 
 // Subscribe has s shrink and regrow with the rest of the process, until cancel
 // is called. It works with whichever governor runs, now or later. A call to s
-// that is under way may still finish after cancel.
+// that is under way may still finish after cancel. What s has shed by then stays
+// shed, until its owner calls Regrow.
 func Subscribe(s Subscriber) (cancel func()) {
 	if s == nil {
 		panic("governor: Subscribe(nil)")

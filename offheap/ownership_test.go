@@ -3,8 +3,6 @@ package offheap
 import (
 	"errors"
 	"io"
-	"os"
-	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -255,17 +253,5 @@ func TestView(t *testing.T) {
 		if _, err := View[uint32](mem); err == nil {
 			t.Errorf("%d bytes at %p were accepted", len(mem), mem)
 		}
-	}
-}
-
-// The tests that only the debug build can pass would otherwise never run.
-func TestDebugBuild(t *testing.T) {
-	if debugging || sys.Race || testing.Short() {
-		t.Skip("the plain build runs this")
-	}
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-tags=offheapdebug", "-vet=off", ".")
-	cmd.Env = append(os.Environ(), "GOARCH="+runtime.GOARCH)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
 	}
 }

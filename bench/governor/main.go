@@ -2,7 +2,7 @@
 // automemlimit, and a timer that calls debug.FreeOSMemory every 5 s. It needs
 // Linux and the right to make memory cgroups.
 //
-//	go run ./governor [-only VARIANT] flat|rich|trickle|squeeze|spike|idle|survive|neighbour...
+//	go run ./governor [-only VARIANT] [-load TEXT] flat|rich|trickle|squeeze|spike|idle|survive|neighbour...
 //
 // With TRACE=1 the governed subject prints its state as it runs.
 package main
@@ -23,7 +23,7 @@ import (
 
 const mib = 1 << 20
 
-var load = flag.String("load", "", "for squeeze, run just the loads whose names have this text")
+var load = flag.String("load", "", "for flat and squeeze, run just the loads whose names have this text")
 
 var measures = map[string]func(){
 	"flat": flat, "rich": rich, "trickle": trickle, "squeeze": squeeze, "spike": spike, "idle": idle, "survive": survive, "neighbour": neighbour,
@@ -62,7 +62,11 @@ func run(v variant, limitMiB float64, env []string, workload string, numbers ...
 
 func flat() {
 	for _, entry := range []float64{mib, 64 << 10, 16_000} {
-		fmt.Printf("\n1 GiB of %.0f B entries and 850 MiB/s of garbage (automemlimit in 1,400 MiB)\n", entry)
+		name := fmt.Sprintf("1 GiB of %.0f B entries and 850 MiB/s of garbage (automemlimit in 1,400 MiB)", entry)
+		if !strings.Contains(name, *load) {
+			continue
+		}
+		fmt.Printf("\n%s\n", name)
 		for _, v := range variants {
 			p := run(v, 1400, nil, "flat", entry, 8)
 			fmt.Printf("%-13s peak RSS %4.0f MiB, %.2f times the live heap; %.3f cores, %.0f requests/s\n",
@@ -108,7 +112,7 @@ func squeeze() {
 		{"8 million objects replaced flat out, with 1 read to a write", "rich", []float64{0, duration, 1}},
 		{"8 million objects replaced flat out, with no reads", "rich", []float64{0, duration, 0}},
 	} {
-		if *load != "" && !strings.Contains(c.name, *load) {
+		if !strings.Contains(c.name, *load) {
 			continue
 		}
 		free := run(defaults, 0, nil, c.workload, c.numbers...)

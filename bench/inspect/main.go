@@ -173,7 +173,7 @@ func cpu(cmd *exec.Cmd) (own, all time.Duration) {
 func (b *bench) runCost() {
 	const pairs = 3
 	fmt.Println("| Program | Its CPU alone | Under `tare run` | tare's own CPU | RSS explained, of the peak |\n|---|---|---|---|---|")
-	for _, c := range [][2]string{{"64 MiB live, busy", "long-work 64 800"}, {"1 GiB live, busy", "long-work 1024 250"}, {"A job of a second", "long-work 64 200"}} {
+	for _, c := range [][2]string{{"64 MiB live, busy", "long-work 64 800"}, {"1 GiB live, busy", "long-work 1024 250"}, {"A short job", "long-work 64 200"}} {
 		var alone, under, own []time.Duration
 		var r result
 		for range pairs {

@@ -106,7 +106,7 @@ func (w workload) simulate(duration float64) history {
 		allocated, shed, granted    float64
 		wallGC, lastCycle, nextStep float64
 		cacheLimit, alarm           = w.cache, 0.0
-		h                           history
+		h                           = make(history, 0, int(duration/tick.Seconds()))
 	)
 	bytes := func(mebibytes float64) int64 { return int64(mebibytes * mib) }
 	collect := func() {
