@@ -174,7 +174,8 @@ func idle() {
 				time.Sleep(time.Minute)
 				before := p.cpuSeconds()
 				time.Sleep(time.Minute)
-				return fmt.Sprintf("%-13s %.4f%% of a core, RSS %.2f MiB", v, 100*(p.cpuSeconds()-before)/60, p.rssMiB())
+				return fmt.Sprintf("%-13s %.4f%% of a core, RSS %.2f MiB, %.2f of it anonymous",
+					v, 100*(p.cpuSeconds()-before)/60, p.rssMiB(), p.statusMiB("RssAnon:"))
 			})
 		}
 	}

@@ -95,8 +95,10 @@ func (p *process) stop() bool {
 	return p.cmd.Wait() == nil
 }
 
-func (p *process) rssMiB() float64 {
-	kib, _ := sys.Field(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))), "VmRSS:")
+func (p *process) rssMiB() float64 { return p.statusMiB("VmRSS:") }
+
+func (p *process) statusMiB(field string) float64 {
+	kib, _ := sys.Field(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))), field)
 	return float64(kib) / 1024
 }
 

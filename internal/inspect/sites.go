@@ -55,23 +55,47 @@ func (s symbols) trim(stack []uint64) []uint64 {
 	return stack
 }
 
+// caller finds whose allocation it is, since the likes of bytes.growSlice
+// allocate for everyone.
+func (s symbols) caller(stack []uint64) string {
+	for i, pc := range stack {
+		if name := s.frame(pc).Function; !isStandard(name) {
+			if i == 0 {
+				break
+			}
+			return name
+		}
+	}
+	return ""
+}
+
+// isStandard goes by the go command's rule: other import paths open with a domain.
+func isStandard(function string) bool {
+	first, _, nested := strings.Cut(function, "/")
+	if nested {
+		return !strings.Contains(first, ".")
+	}
+	return !strings.HasPrefix(function, "main.")
+}
+
 // sites returns the lines that allocated most of the live heap, and the total
 // of all lines.
 func (s *Snapshot) sites() (top []report.Site, total int64) {
-	names, sites := s.symbols(), map[gobin.Frame]report.Site{}
+	names, sites := s.symbols(), map[report.Site]report.Site{} // by the place alone
 	for _, b := range s.profile.Buckets {
 		if total += b.LiveBytes; b.LiveBytes == 0 || len(b.Stack) == 0 {
 			continue
 		}
-		f := names.frame(names.trim(b.Stack)[0])
-		sites[f] = report.Site{
-			Function: f.Function, File: f.File, Line: f.Line,
-			Bytes: sites[f].Bytes + b.LiveBytes, Objects: sites[f].Objects + b.LiveObjects,
-		}
+		stack := names.trim(b.Stack)
+		f := names.frame(stack[0])
+		place := report.Site{Function: f.Function, File: f.File, Line: f.Line, Caller: names.caller(stack)}
+		site := place
+		site.Bytes, site.Objects = sites[place].Bytes+b.LiveBytes, sites[place].Objects+b.LiveObjects
+		sites[place] = site
 	}
 	top = slices.AppendSeq([]report.Site{}, maps.Values(sites))
 	slices.SortFunc(top, func(a, b report.Site) int {
-		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Function, b.Function), a.Line-b.Line)
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Function, b.Function), a.Line-b.Line, cmp.Compare(a.Caller, b.Caller))
 	})
 	return top[:min(len(top), topSites)], total
 }

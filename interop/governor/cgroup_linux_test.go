@@ -109,6 +109,7 @@ func (p *process) stop() (killed bool) {
 const growth = "grow 180 150 25.6"
 
 func TestSurvivesGrowthUnderAnAncestorsLimit(t *testing.T) {
+	t.Parallel()
 	inner, err := newGroup(t, 256).Child(1024 * mib)
 	check(t, err)
 	t.Cleanup(func() { check(t, inner.Remove()) })
@@ -122,6 +123,7 @@ func TestSurvivesGrowthUnderAnAncestorsLimit(t *testing.T) {
 }
 
 func TestTheSameGrowthKillsUnderAutomemlimit(t *testing.T) {
+	t.Parallel()
 	p := start(t, newGroup(t, 256), "automemlimit", "", growth)
 	p.await(t, "it ends", func() bool { return p.done() || p.get("ended") == 1 })
 	if !p.stop() {
@@ -130,6 +132,7 @@ func TestTheSameGrowthKillsUnderAutomemlimit(t *testing.T) {
 }
 
 func TestKeepsAShareFreeBesideANeighbour(t *testing.T) {
+	t.Parallel()
 	group := newGroup(t, 170)
 	p := start(t, group, "governor", "TARE_KEEP_FREE=20%", "serve 80")
 	p.await(t, "it serves", p.done)
@@ -154,6 +157,7 @@ func TestKeepsAShareFreeBesideANeighbour(t *testing.T) {
 }
 
 func TestFollowsAChangingLimit(t *testing.T) {
+	t.Parallel()
 	group := newGroup(t, 0)
 	p := start(t, group, "governor", "TARE_KEEP_FREE=50%", "serve 100")
 	p.await(t, "it serves", p.done)
@@ -164,6 +168,7 @@ func TestFollowsAChangingLimit(t *testing.T) {
 }
 
 func TestPageCacheIsNotPressure(t *testing.T) {
+	t.Parallel()
 	p := start(t, newGroup(t, 128), "governor", "", "file 64 200")
 	least := 64.0
 	p.await(t, "the file is written", func() bool {

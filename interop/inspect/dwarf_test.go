@@ -19,6 +19,7 @@ import (
 )
 
 func TestLocatedAsDWARFSays(t *testing.T) {
+	t.Parallel()
 	recipes := map[string]specimen.Recipe{
 		"go1.26 pie":         {Flags: []string{"-buildmode=pie"}},
 		"go1.26 arm64 pie":   {Env: []string{"GOARCH=arm64"}, Flags: []string{"-buildmode=pie"}},

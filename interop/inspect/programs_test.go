@@ -107,6 +107,7 @@ func checkServer(t *testing.T, cmd *exec.Cmd, url string, load func(round int) e
 }
 
 func TestPrometheus(t *testing.T) {
+	t.Parallel()
 	var series bytes.Buffer
 	for i := range 20_000 {
 		fmt.Fprintf(&series, "load{shard=\"%d\",id=\"%d\"} %d\n", i%50, i, i)
@@ -129,6 +130,7 @@ func TestPrometheus(t *testing.T) {
 }
 
 func TestEtcd(t *testing.T) {
+	t.Parallel()
 	client, peer := "http://"+freeAddress(), "http://"+freeAddress()
 	cmd := exec.Command(tool(t, "etcd"), "--data-dir", t.TempDir(), "--enable-pprof",
 		"--listen-client-urls", client, "--advertise-client-urls", client,
@@ -141,6 +143,7 @@ func TestEtcd(t *testing.T) {
 }
 
 func TestRclone(t *testing.T) {
+	t.Parallel()
 	dir, address := t.TempDir(), freeAddress()
 	if err := os.WriteFile(dir+"/file", make([]byte, 32<<10), 0o644); err != nil {
 		t.Fatal(err)

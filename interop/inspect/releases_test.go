@@ -19,6 +19,7 @@ import (
 const stripped = "-ldflags=-s -w"
 
 func TestEveryReleaseIsRead(t *testing.T) {
+	t.Parallel()
 	cgo := []string{"CGO_ENABLED=1"}
 	recipes := map[string]specimen.Recipe{
 		"go1.26 pie":     {Flags: []string{stripped, "-buildmode=pie"}},

@@ -148,5 +148,10 @@ func (f *Facts) divideSpare() spare {
 		pages = s.unreturned
 	}
 	s.headroom, s.unreturned, s.fragmented = l.Garbage+pages+slots, s.unreturned-pages, s.fragmented-slots
+	// Sweeping leaves a busy heap a cycle's worth of free slots, which the next one
+	// fills. They are no fragmentation, but nor is a lower GOGC sure to win them.
+	if l.FreeSlots <= min(wanted, goal-c.Live) {
+		s.fragmented = 0
+	}
 	return s
 }

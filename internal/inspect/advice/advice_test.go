@@ -55,7 +55,9 @@ func TestFindings(t *testing.T) {
 		{"idle, so the room is not used", idle, "live-heap 1000 import; unreturned 600 import"},
 		{"idle between bursts", func(f *Facts) { f.Activity, f.SinceCycle = report.Activity{}, 20*time.Second }, "gc-headroom 900 GOGC=10"},
 		{"free slots that will be refilled", func(f *Facts) { f.Ledger.Unreturned, f.Ledger.FreeSlots = 0, 600*mib }, "gc-headroom 900 GOGC=10"},
+		{"free slots beside free pages", func(f *Facts) { f.Ledger.Unreturned, f.Ledger.FreeSlots = 1000*mib, 500*mib }, "gc-headroom 1300 GOGC=10"},
 		{"free slots that will not", func(f *Facts) { idle(f); f.Ledger.Unreturned, f.Ledger.FreeSlots = 0, 2000*mib }, "fragmentation 2000 import; live-heap 1000 import"},
+		{"free slots in a busy program", func(f *Facts) { f.Ledger.Unreturned, f.Ledger.FreeSlots = 0, 5000*mib }, "fragmentation 4200 import; gc-headroom 950 GOGC=25"},
 		{"growth is not garbage", func(f *Facts) { f.Counters.Allocated, f.Counters.Freed, f.Ledger.Unreturned = 1400*mib, 0, 0 }, "live-heap 1400 import"},
 		{"never collected", func(f *Facts) {
 			f.Counters.Cycles, f.Counters.Live, f.Counters.Goal, f.Ledger = 0, 0, goruntime.None, ledger.Ledger{Garbage: 400 * mib}

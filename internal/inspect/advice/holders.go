@@ -10,6 +10,13 @@ import (
 
 // Findings about one part of the ledger each.
 
+// idleUnchecked reports a program whose last collection came while it was still at work.
+func (f *Facts) idleUnchecked() bool {
+	c, a := f.Counters, f.Activity
+	periodic := len(c.CycleEnds) > 1 && c.CycleEnds[0].Sub(c.CycleEnds[1]) >= forcedCycle
+	return a.Seconds > 0 && a.AllocRate == 0 && c.GOGC >= 0 && c.Forced == 0 && !periodic
+}
+
 func (f *Facts) liveHeap(unexamined int64) report.Finding {
 	when := "The last"
 	if f.FromLog {
@@ -19,8 +26,16 @@ func (f *Facts) liveHeap(unexamined int64) report.Finding {
 	if unexamined >= mib {
 		evidence += fmt.Sprintf(" The %s allocated since is probably live too, as the program has freed little.", size(unexamined))
 	}
+	if f.idleUnchecked() {
+		evidence += " But it is idle, and may have dropped any of this: the runtime looks again within two minutes, and tare's governor within seconds."
+	}
 	if s := f.TopSite; s != nil {
-		evidence += fmt.Sprintf(" About %s comes from %s.", size(s.Bytes), s.Function)
+		from := s.Function
+		if s.Caller != "" {
+			from += ", under " + s.Caller
+		}
+		// The profile is a sample, and may overshoot.
+		evidence += fmt.Sprintf(" About %s comes from %s.", size(min(s.Bytes, f.Counters.Live)), from)
 	}
 	return report.Finding{
 		Cause: report.LiveHeap, Bytes: f.Ledger.Live + unexamined, Evidence: evidence,

@@ -45,7 +45,9 @@ func reportFacts(r *report.Report) (facts []fact) {
 	}
 	if a := r.Activity; a != nil {
 		text := "allocates nothing"
-		if a.AllocRate > 0 {
+		if a.AllocRate > 0 && a.CycleRate == 0 {
+			text = "allocates " + rate(a.AllocRate) + ", and no collection ends"
+		} else if a.AllocRate > 0 {
 			text = collectorFact(a.AllocRate, a.CycleRate, a.GCCores) + " of " + small(a.CPUCores, 2) + " in all"
 		}
 		facts = append(facts, fact{fmt.Sprintf("In %.3g s", max(0.1, float64(int(10*a.Seconds))/10)), text})

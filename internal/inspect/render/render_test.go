@@ -32,7 +32,7 @@ func samples(name string) (*report.Report, *report.Trace, *report.Tuning, *repor
 		Activity: &report.Activity{Seconds: 5, AllocRate: 400 * mib, CycleRate: 4, GCCores: 0.01, CPUCores: 0.3, PeakRSS: 210 * mib, PeakLive: 100 * mib, RSSGrowth: 40 * mib},
 		Parts:    report.Parts(ledger.Ledger{Live: 100 * mib, Garbage: 40 * mib, Unreturned: 60 * mib, Stacks: mib, Binary: 9 * mib}, true),
 		Findings: findings, Timeline: points, Notes: []string{name},
-		Sites:   []report.Site{{Function: name, File: "/src/" + name, Line: 7, Bytes: 98 * mib}},
+		Sites:   []report.Site{{Function: name, File: "/src/" + name, Line: 7, Caller: name, Bytes: 98 * mib}},
 		Missing: []report.Gap{{What: "something", Why: name, Fix: "sudo " + name}},
 	}
 	around := func(v float64) report.Spread { return report.Spread{Min: 0.9 * v, Median: v, Max: 1.2 * v} }

@@ -44,6 +44,9 @@ func (t Terminal) Report(w io.Writer, r *report.Report) error {
 			place := fmt.Sprintf("%s:%d", path.Base(site.File), site.Line)
 			s.print(normal, "  %9s  %s  ", size(site.Bytes), keepEnd(site.Function, t.Width-15-len(place)))
 			s.line(faint, "%s", place)
+			if site.Caller != "" {
+				s.line(faint, "%13sunder %s", "", keepEnd(site.Caller, t.Width-19))
+			}
 		}
 	}
 	s.remarks(r.Missing, r.Notes)

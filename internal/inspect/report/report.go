@@ -128,8 +128,10 @@ type Site struct {
 	Function string `json:"function"`
 	File     string `json:"file"`
 	Line     int    `json:"line"`
-	Bytes    int64  `json:"bytes"`
-	Objects  int64  `json:"objects"`
+	// Caller is the nearest function outside the standard library, if Function is in it.
+	Caller  string `json:"caller,omitempty"`
+	Bytes   int64  `json:"bytes"`
+	Objects int64  `json:"objects"`
 }
 
 // A Gap is something that the report lacks.

@@ -7,6 +7,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"os"
 	"runtime"
@@ -38,13 +39,15 @@ var scenarios = map[string]func(){
 	"healthy":   func() {},
 	"live-heap": func() { keep(size); debug.FreeOSMemory() },
 	"growing":   func() { keep(size) },
+	"buffer": func() {
+		var b bytes.Buffer
+		b.Write(touch(make([]byte, size*mib)))
+		sink = b.Bytes()
+		debug.FreeOSMemory()
+	},
 	"untouched": func() { kept = append(kept, make([]byte, size*mib)); runtime.GC() },
 	"gc-headroom": func() {
 		keep(size)
-		churn()
-	},
-	"pointers": func() {
-		link(size)
 		churn()
 	},
 	"slow-pointers": func() {
