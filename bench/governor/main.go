@@ -79,7 +79,7 @@ func rich() {
 	fmt.Println("\n8 million objects and 200 MiB/s of garbage, no limit")
 	for _, v := range variants {
 		if v != automemlimit { // which is then the defaults
-			p := run(v, 0, nil, "rich", 200, 20, 0)
+			p := run(v, 0, nil, "rich", 200, 20, 0, 1)
 			fmt.Printf("%-13s %.3f cores; peak RSS %.0f MiB for %.0f live\n", v, p.await("cores"), p.await("peak"), p.await("live"))
 		}
 	}
@@ -91,7 +91,7 @@ func trickle() {
 	var jobs []func(*cgrouptest.Group) string
 	for _, v := range slices.DeleteFunc(slices.Clone(variants), func(v variant) bool { return v == automemlimit }) {
 		jobs = append(jobs, func(group *cgrouptest.Group) string {
-			p := v.start(group, nil, "rich", 5, 160, 0)
+			p := v.start(group, nil, "rich", 5, 160, 0, 1)
 			defer p.stop()
 			return fmt.Sprintf("%-13s %.3f cores; RSS ends at %.0f MiB for %.0f live", v, p.await("cores"), p.rssMiB(), p.await("live"))
 		})
@@ -101,17 +101,16 @@ func trickle() {
 
 func squeeze() {
 	const duration = 15 // long enough for the runtime's GC limiter to come on
-	for _, c := range []struct {
+	type squeezed struct {
 		name, workload string
 		numbers        []float64
-	}{
-		{"An LRU of 12 million objects beside the request loop", "requests", []float64{duration}},
-		{"8 million objects replaced flat out, with 64 reads to a write", "rich", []float64{0, duration, 64}},
-		{"8 million objects replaced flat out, with 16 reads to a write", "rich", []float64{0, duration, 16}},
-		{"8 million objects replaced flat out, with 4 reads to a write", "rich", []float64{0, duration, 4}},
-		{"8 million objects replaced flat out, with 1 read to a write", "rich", []float64{0, duration, 1}},
-		{"8 million objects replaced flat out, with no reads", "rich", []float64{0, duration, 0}},
-	} {
+	}
+	loads := []squeezed{{"An LRU of 12 million objects beside the request loop", "requests", []float64{duration}}}
+	for _, c := range [][2]float64{{2, 64}, {2, 16}, {1, 64}, {1, 16}, {1, 4}, {1, 1}, {1, 0}} {
+		name := fmt.Sprintf("8 million objects replaced flat out on %v of the cores, with %v reads to a write", c[0], c[1])
+		loads = append(loads, squeezed{name, "rich", []float64{0, duration, c[1], c[0]}})
+	}
+	for _, c := range loads {
 		if !strings.Contains(c.name, *load) {
 			continue
 		}

@@ -8,6 +8,9 @@ import (
 	"os"
 	"runtime"
 	"runtime/metrics"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tare/tare/cache"
@@ -98,30 +101,42 @@ func requests() {
 	runtime.KeepAlive(index)
 }
 
-// rich (MiB a second or 0 for flat out, seconds, reads) keeps 8 million small
-// objects in trees. It replaces trees at random, and reads that many for each.
+const treeDepth, treeBytes = 7, 127 * 80
+
+// rich (MiB a second or 0 for flat out, seconds, reads, workers) keeps 8 million
+// small objects in trees. Each worker replaces its share of them at random, and
+// reads that many for each.
 func rich() {
-	const depth, treeBytes = 7, 127 * 80
 	trees := make([]*node, 1<<15)
 	for i := range trees {
-		trees[i] = newTree(depth)
+		trees[i] = newTree(treeDepth)
 	}
 	report("live", liveMiB())
-	random, reads := rand.New(rand.NewPCG(1, 1)), int(arg(2))
-	measure(arg(1), func(ctx context.Context) (replaced int) {
-		for rate, start := arg(0)*mib, time.Now(); ctx.Err() == nil; replaced += 100 {
-			if rate > 0 {
-				time.Sleep(seconds(float64(replaced)*treeBytes/rate) - time.Since(start))
-			}
-			for range 100 {
-				trees[random.IntN(len(trees))] = newTree(depth)
-				for range reads {
-					runtime.KeepAlive(trees[random.IntN(len(trees))].sum())
-				}
+	measure(arg(1), func(ctx context.Context) int {
+		var replaced atomic.Int64
+		var workers sync.WaitGroup
+		for share := range slices.Chunk(trees, len(trees)/int(arg(3))) {
+			workers.Go(func() { replaced.Add(replace(ctx, share, arg(0)*mib/arg(3), int(arg(2)))) })
+		}
+		workers.Wait()
+		return int(replaced.Load())
+	})
+}
+
+func replace(ctx context.Context, trees []*node, bytesPerSecond float64, reads int) (replaced int64) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for start := time.Now(); ctx.Err() == nil; replaced += 100 {
+		if bytesPerSecond > 0 {
+			time.Sleep(seconds(float64(replaced)*treeBytes/bytesPerSecond) - time.Since(start))
+		}
+		for range 100 {
+			trees[random.IntN(len(trees))] = newTree(treeDepth)
+			for range reads {
+				runtime.KeepAlive(trees[random.IntN(len(trees))].sum())
 			}
 		}
-		return replaced
-	})
+	}
+	return replaced
 }
 
 // measure reports the work done and the CPU used in that many seconds, and the
