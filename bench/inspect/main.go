@@ -163,7 +163,7 @@ func cpu(cmd *exec.Cmd) (own, all time.Duration) {
 	// A process's CPU clock can still be read while it is a zombie.
 	const cpuClockSched = 2
 	var clock unix.Timespec
-	for unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:errorlint,revive // a bare errno; retry
+	for unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:revive // nothing to do but retry
 	}
 	check(unix.ClockGettime(int32(^cmd.Process.Pid<<3|cpuClockSched), &clock))
 	check(cmd.Wait())

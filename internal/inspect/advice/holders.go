@@ -12,9 +12,10 @@ import (
 
 // idleUnchecked reports a program whose last collection came while it was still at work.
 func (f *Facts) idleUnchecked() bool {
+	const trickle = 256 << 10 // bytes a second, as of health checks
 	c, a := f.Counters, f.Activity
 	periodic := len(c.CycleEnds) > 1 && c.CycleEnds[0].Sub(c.CycleEnds[1]) >= forcedCycle
-	return a.Seconds > 0 && a.AllocRate == 0 && c.GOGC >= 0 && c.Forced == 0 && !periodic
+	return a.Seconds > 0 && a.AllocRate < trickle && c.GOGC >= 0 && c.Forced == 0 && !periodic
 }
 
 func (f *Facts) liveHeap(unexamined int64) report.Finding {
