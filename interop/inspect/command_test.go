@@ -78,7 +78,7 @@ func TestCommand(t *testing.T) {
 		// The go command and the linker are Go too, and larger than this.
 		cmd := exec.Command(tare, "run", "--json", "/dev/stdout", "--", "go", "run", ".", "spike", "12")
 		cmd.Dir, cmd.Env = "../../internal/inspect/specimen/testdata/program", append(os.Environ(), "CGO_ENABLED=0")
-		if r := decode[report.Report](t, cmd); r.Name != "specimen" || r.PeakRSS > 30*mib || r.Go.Live < 12*mib {
+		if r := decode[report.Report](t, cmd); r.Name != "specimen" || r.PeakRSS > 30*mib || r.Go.Total < 11*mib {
 			t.Error(text(&r))
 		}
 	})

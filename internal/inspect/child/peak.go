@@ -5,6 +5,7 @@ import (
 
 	"github.com/tare/tare/internal/inspect"
 	"github.com/tare/tare/internal/inspect/report"
+	"github.com/tare/tare/internal/sys"
 )
 
 // A peak is the snapshot nearest a subject's largest RSS.
@@ -40,7 +41,7 @@ func (p *peak) wants(m moment) bool {
 	gain := float64(m.rss) / float64(p.rss)
 	level := float64(m.rss) <= 1.01*float64(m.previousRSS)
 	switch {
-	case gain >= 2 && m.rss >= smallRSS, level && gain >= 1.1:
+	case gain >= 1.5 && m.rss >= smallRSS, level && gain >= 1.1:
 		return true
 	case !m.affordable:
 		return false
@@ -69,8 +70,9 @@ func (c *peakCatcher) consider(f *Follower) {
 	if !starting && !s.peak.wants(m) {
 		return
 	}
+	cpu := sys.CPUTime() // on a busy machine the clock would use up the budget
 	snapshot, err := s.QuickSnapshot()
-	c.spent += time.Since(begin)
+	c.spent += sys.CPUTime() - cpu
 	if err != nil {
 		return
 	}

@@ -17,6 +17,7 @@ func TestSnapshotsAreFewAndNearThePeak(t *testing.T) {
 		"a ramp":                   {func(tick int64) int64 { return 1000 + tick }, true, 200, 0.98},
 		"a ramp with no budget":    {func(tick int64) int64 { return 1000 + tick }, false, 45, 0.9},
 		"a plateau with no budget": {func(tick int64) int64 { return min(1000+500*tick, 30_000) }, false, 12, 0.9},
+		"a climb to the end":       {func(tick int64) int64 { return 1000 + 95*max(0, tick-35_969) }, false, 5, 0.66},
 		"a brief spike":            {func(tick int64) int64 { return 1000 + 4000*max(0, 1-(tick-500)*(tick-500)) }, false, 2, 1},
 	} {
 		var p *peak
