@@ -22,6 +22,6 @@ func newRoot() *cobra.Command {
   tare tune --max-cpu +10% -- ./job find its best GOGC or GOMEMLIMIT
   tare gctrace gc.log               read a GODEBUG=gctrace=1 log`,
 	}
-	root.AddCommand(newExplain(), newRun(), newGctrace(), newTune())
+	root.AddCommand(newExplain(), newRun(), newGctrace(), newTune(), newAllocs())
 	return root
 }

@@ -1,0 +1,295 @@
+package allocs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/tare/tare/internal/inspect/allocs/callsite"
+	"github.com/tare/tare/internal/inspect/allocs/escape"
+	"github.com/tare/tare/internal/inspect/allocs/measure"
+	"github.com/tare/tare/internal/inspect/allocs/source"
+	"github.com/tare/tare/internal/inspect/allocs/toolchain"
+)
+
+// worthCompiling is the share of a run for which a library is compiled again, for
+// its escape analysis. The user's own packages always are.
+const worthCompiling = 0.005
+
+// An analyzer turns the profiles of one program into runs.
+type analyzer struct {
+	report   *Report
+	build    *toolchain.Build // nil if the program's packages are not at hand
+	mainPath string
+	foreign  bool // the program was not built from the source as it is now
+	sources  *source.Set
+	escapes  *escape.Index
+}
+
+func newAnalyzer(report *Report, build *toolchain.Build) *analyzer {
+	sources := source.NewSet(build)
+	return &analyzer{report: report, build: build, sources: sources, escapes: escape.NewIndex(build, sources)}
+}
+
+// A sample is the allocations of one size from one stack.
+type sample struct {
+	Amount
+	raw      *profile.Sample
+	stack    []frame // innermost first
+	depth    int     // the frames that are inlined into one function at the top
+	inner    int     // the frame that asks for the memory
+	outer    int     // the user's own frame that leads to it, or else inner
+	call     callsite.Call
+	labelled Kind // by an earlier run, whose profile was kept
+}
+
+// An input is a run that has yet to be analyzed.
+type input struct {
+	*Run
+	callAt  func(address uint64) callsite.Call
+	samples []*sample
+}
+
+// analyze completes runs that have a profile, and adds them to the report.
+func (a *analyzer) analyze(ctx context.Context, inputs ...*input) error {
+	var packages []*toolchain.Package
+	for _, in := range inputs {
+		a.read(in)
+		packages = append(packages, a.packagesToCompile(in)...)
+	}
+	if err := a.escapes.Load(ctx, packages...); err != nil {
+		a.report.note(fmt.Sprintf("Some sites have no escape analysis: %v", err))
+	}
+	for _, in := range inputs {
+		a.findSites(ctx, in)
+		a.report.add(in.Run)
+	}
+	return ctx.Err()
+}
+
+func valueIndex(p *profile.Profile, name string) int {
+	return slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return t.Type == name })
+}
+
+func (a *analyzer) read(in *input) {
+	p, ops := in.profile, float64(in.ops)
+	frames, bytes, objects := a.frames(p), valueIndex(p, "alloc_space"), valueIndex(p, "alloc_objects")
+	calls := map[*profile.Location]callsite.Call{}
+	for _, raw := range p.Sample {
+		s := &sample{raw: raw, Amount: Amount{float64(raw.Value[bytes]) / ops, float64(raw.Value[objects]) / ops}}
+		if s.Bytes <= 0 {
+			continue
+		}
+		for _, l := range raw.Location {
+			s.stack = append(s.stack, frames[l]...)
+		}
+		if len(raw.Location) == 0 || len(raw.Location[0].Line) == 0 {
+			s.stack, s.depth = slices.Insert(s.stack, 0, frame{Place: Place{Function: "(unnamed)"}}), 1
+		} else {
+			top := raw.Location[0]
+			if _, ok := calls[top]; !ok {
+				calls[top] = in.callAt(top.Address)
+			}
+			s.depth, s.call = len(top.Line), calls[top]
+		}
+		if label := raw.Label["kind"]; len(label) == 1 {
+			s.labelled = Kind(label[0])
+		}
+		s.findFrames()
+		in.samples = append(in.samples, s)
+		in.add(s.Amount)
+	}
+	in.SampleRate = max(1, p.Period)
+}
+
+// packagesToCompile lists those whose escape analysis will be quoted.
+func (a *analyzer) packagesToCompile(in *input) []*toolchain.Package {
+	amounts := map[*toolchain.Package]Amount{}
+	for _, s := range in.samples {
+		switch kindOfFunction(s.call.Callee) {
+		case SliceGrowth, MapGrowth, Channel, Goroutine:
+			continue // these need none
+		}
+		// A generic function is compiled with the code that instantiates it.
+		for _, f := range s.stack[s.depth-1:] {
+			if p := a.build.PackageOf(f.File); p != nil && s.stack[0].file != nil && !isRuntime(s.stack[0].Function) {
+				amount := amounts[p]
+				amount.add(s.Amount)
+				amounts[p] = amount
+			}
+			if !source.IsGeneric(f.Function) {
+				break
+			}
+		}
+	}
+	var packages []*toolchain.Package
+	for p, amount := range amounts {
+		if p.Own || amount.Bytes >= worthCompiling*in.Bytes || amount.Objects >= worthCompiling*in.Objects {
+			packages = append(packages, p)
+		}
+	}
+	return packages
+}
+
+// records returns the compiler's records of a sample's line that have one of some forms, or any.
+func (a *analyzer) records(s *sample, forms ...escape.Form) []*escape.Record {
+	if slices.ContainsFunc(s.stack[:s.depth], func(f frame) bool { return f.file == nil }) {
+		return nil
+	}
+	const deepestInlining = 32
+	var stack []escape.Pos
+	for _, f := range s.stack[:min(len(s.stack), max(s.depth, deepestInlining))] {
+		stack = append(stack, escape.Pos{File: f.File, Line: f.Line})
+	}
+	return slices.DeleteFunc(a.escapes.At(stack, s.depth), func(r *escape.Record) bool {
+		return r.IsConstant() || len(forms) > 0 && !slices.Contains(forms, r.Form())
+	})
+}
+
+// findFrames picks the two frames that a site shows.
+func (s *sample) findFrames() {
+	s.inner = max(0, slices.IndexFunc(s.stack, func(f frame) bool { return f.own || !isAllocator(f.Function) }))
+	s.outer = max(s.inner, slices.IndexFunc(s.stack, func(f frame) bool { return f.own }))
+	if s.outer > 0 && s.stack[s.inner].own {
+		s.inner--
+	}
+}
+
+func (a *analyzer) findSites(ctx context.Context, in *input) {
+	type key struct {
+		own, leaf Place
+		kind      Kind
+	}
+	type group struct {
+		key
+		Amount
+		heaviest *sample
+	}
+	type cause struct {
+		at    *profile.Location
+		label Kind
+	}
+	groups, kinds := map[key]*group{}, map[cause]Kind{}
+	var ordered []*group
+	classified := 0.0
+	for _, s := range in.samples {
+		kind := Unknown
+		if len(s.raw.Location) > 0 {
+			c := cause{s.raw.Location[0], s.labelled}
+			if kinds[c] == "" || isRuntime(s.stack[0].Function) { // the runtime's own depend on their callers
+				kinds[c] = a.classify(s)
+			}
+			kind = kinds[c]
+		}
+		if kind != Unknown {
+			classified += s.Bytes
+		}
+		label(s.raw, "kind", string(kind))
+		label(s.raw, "benchmark", in.Benchmark)
+		k := key{s.stack[s.outer].Place, s.stack[s.inner].Place, kind}
+		if groups[k] == nil {
+			groups[k] = &group{key: k, heaviest: s}
+			ordered = append(ordered, groups[k])
+		}
+		if groups[k].add(s.Amount); s.Bytes > groups[k].heaviest.Bytes {
+			groups[k].heaviest = s
+		}
+	}
+	lines := a.tally(in)
+	for _, g := range ordered {
+		if measure.Negligible(g.Bytes, g.Objects) || ctx.Err() != nil {
+			continue
+		}
+		site := Site{
+			Place: g.own, Kind: g.kind, Amount: g.rounded(), Shares: a.shares(in.Run, g.Amount, lines[g.own].Cum),
+			Package: in.Package, Benchmark: in.Benchmark,
+		}
+		if s := g.heaviest; s.outer > s.inner {
+			site.Library = &Library{g.leaf, s.stack[s.outer-1].Function}
+		}
+		a.explain(ctx, &site, g.heaviest)
+		in.Sites = append(in.Sites, site)
+	}
+	rank(in.Sites, a.report.RankedBy)
+	if in.Classified = 1; in.Bytes > 0 {
+		in.Classified = round(classified / in.Bytes)
+	}
+	in.Amount = in.rounded()
+}
+
+func label(s *profile.Sample, name, value string) {
+	if value != "" {
+		if s.Label == nil {
+			s.Label = map[string][]string{}
+		}
+		s.Label[name] = []string{value}
+	}
+}
+
+// tally fills in a run's functions and lines, and returns the lines of libraries
+// too. Like pprof, it counts a sample once where a stack recurses.
+func (a *analyzer) tally(in *input) map[Place]*Line {
+	lines, functions := map[Place]*Line{}, map[Place]*Line{}
+	counted, own := map[*Line]*sample{}, map[*Line]*source.File{}
+	count := func(table map[Place]*Line, at Place, s *sample, isTop bool) *Line {
+		line := table[at]
+		if line == nil {
+			line = &Line{Place: at}
+			table[at] = line
+		}
+		if isTop {
+			line.Flat.add(s.Amount)
+		}
+		if counted[line] != s {
+			counted[line] = s
+			line.Cum.add(s.Amount)
+		}
+		return line
+	}
+	for _, s := range in.samples {
+		for i, f := range s.stack {
+			count(functions, Place{Function: f.Function}, s, i == 0)
+			if line := count(lines, f.Place, s, i == 0); f.own && f.file != nil {
+				own[line] = f.file
+			}
+		}
+	}
+	for line, file := range own {
+		if !measure.Negligible(line.Cum.Bytes, line.Cum.Objects) {
+			in.Lines, a.report.Files[file.Path] = append(in.Lines, *line), file
+		}
+	}
+	in.Functions = []Function{}
+	for f := range maps.Values(functions) {
+		if !measure.Negligible(f.Cum.Bytes, f.Cum.Objects) {
+			in.Functions = append(in.Functions, Function{f.Function, a.shares(in.Run, f.Flat, f.Cum)})
+		}
+	}
+	slices.SortFunc(in.Functions, func(a, b Function) int {
+		return cmp.Or(cmp.Compare(b.Flat, a.Flat), cmp.Compare(b.Cum, a.Cum), cmp.Compare(a.Name, b.Name))
+	})
+	return lines
+}
+
+func (a *analyzer) shares(run *Run, flat, cum Amount) Shares {
+	by := a.report.RankedBy
+	if run.In(by) <= 0 {
+		return Shares{}
+	}
+	return Shares{round(flat.In(by) / run.In(by)), round(cum.In(by) / run.In(by))}
+}
+
+// round drops the digits that only come of adding fractions.
+func round(x float64) float64 {
+	if x > 1e9 {
+		return math.Round(x)
+	}
+	return math.Round(x*1e6) / 1e6
+}
+
+func (a Amount) rounded() Amount { return Amount{round(a.Bytes), round(a.Objects)} }

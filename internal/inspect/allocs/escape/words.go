@@ -1,0 +1,260 @@
+package escape
+
+import (
+	"context"
+	"fmt"
+	"go/ast"
+	"go/token"
+	"go/types"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tare/tare/internal/inspect/allocs/source"
+)
+
+// A Cause is what finally puts a value on the heap.
+type Cause uint8
+
+// The causes.
+const (
+	Kept        Cause = iota // by a global, a map, a channel or another object
+	Returned                 // to a caller that the function is not inlined into
+	DynamicCall              // through an interface or a function value
+	StaticCall
+	Goroutine
+	TooLarge
+	Unsized
+)
+
+// maxCalls is how many of the user's functions a chain is followed into.
+const maxCalls = 3
+
+// Explain says what happens to a record's value, as the rest of a sentence that
+// begins with its Subject: "is passed to `w.Write`, an interface method".
+func (x *Index) Explain(ctx context.Context, r *Record) (string, Cause) {
+	n := narrator{Index: x, ctx: ctx}
+	cause := n.tell(r, maxCalls)
+	text := strings.Join(slices.Compact(n.clauses), " ")
+	if n.end.Line > 0 && !slices.ContainsFunc(r.Frames, func(at Pos) bool { return sameLine(at, n.end) }) {
+		text += fmt.Sprintf(" (%s:%d)", filepath.Base(n.end.File), n.end.Line)
+	}
+	return text, cause
+}
+
+// A narrator gathers the clauses of one chain. All but the last end in a word
+// that the next one continues: "which", "and", "it".
+type narrator struct {
+	*Index
+	ctx     context.Context
+	clauses []string
+	end     Pos
+}
+
+func (n *narrator) say(format string, args ...any) {
+	n.clauses = append(n.clauses, fmt.Sprintf(format, args...))
+}
+
+func (n *narrator) tell(r *Record, calls int) Cause {
+	if len(r.Steps) == 0 {
+		n.say("escapes")
+		return Kept
+	}
+	last := len(r.Steps) - 1
+	for _, s := range r.Steps[:last] {
+		n.pass(s)
+	}
+	s := r.Steps[last]
+	n.end = s.At
+	switch {
+	case strings.HasPrefix(s.Reason, "too "):
+		n.say("is too large for the stack")
+		return TooLarge
+	case s.Reason == "non-constant size":
+		n.say("has a size that is not known until the program runs")
+		return Unsized
+	case s.Reason == "return", strings.Contains(s.To, "~r"):
+		n.say("is returned")
+		return Returned
+	case s.Reason == "call parameter" && s.To == heap:
+		return n.call(r, calls)
+	case s.Reason == "send":
+		n.say("is sent on a channel")
+	case strings.Contains(s.Reason, "map"):
+		n.say("is stored in a map")
+	case strings.HasPrefix(s.Reason, "assign"):
+		n.store(s)
+	case n.within(s.At, token.GO):
+		n.say("is handed to a new goroutine")
+		return Goroutine
+	case n.within(s.At, token.DEFER):
+		n.say("is deferred in a loop")
+	case n.pass(s):
+		n.say("is itself on the heap")
+	default:
+		n.say("escapes (the compiler says %q)", s.Reason)
+	}
+	return Kept
+}
+
+// pass tells of a step that a reader needs in order to follow, and reports whether it was one.
+func (n *narrator) pass(s Step) bool {
+	switch {
+	case s.Reason == "captured by a closure":
+		n.say("is captured by a closure, which")
+	case strings.HasSuffix(s.Reason, "element") && s.Expr != "... argument":
+		n.say("is put in %s, which", source.Quote(s.Expr))
+	case s.Reason == "assign-pair":
+		// This is how an inlined call takes its arguments and gives its results.
+		_, call := n.callAt(s.At)
+		switch {
+		case call == nil:
+			return false
+		case strings.HasPrefix(localName(s.To), "~r"), !strings.Contains(s.Expr, ":="):
+			n.say("is returned by %s, and then", source.Name(call.Fun))
+		default:
+			n.say("is passed to %s, where it", source.Name(call.Fun))
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (n *narrator) callAt(at Pos) (*source.File, *ast.CallExpr) {
+	file := n.sources.File(at.File)
+	for _, node := range file.On(at.Line) {
+		if call, ok := node.(*ast.CallExpr); ok && call.Lparen == file.Pos(at.Line, at.Column) {
+			return file, call
+		}
+	}
+	return file, nil
+}
+
+// within reports whether a go or defer statement begins on a line.
+func (n *narrator) within(at Pos, keyword token.Token) bool {
+	file := n.sources.File(at.File)
+	return slices.ContainsFunc(file.On(at.Line), func(node ast.Node) bool {
+		_, isGo := node.(*ast.GoStmt)
+		_, isDefer := node.(*ast.DeferStmt)
+		return (isGo && keyword == token.GO || isDefer && keyword == token.DEFER) && file.Begins(node.Pos(), at.Line)
+	})
+}
+
+func (n *narrator) store(s Step) {
+	file := n.sources.File(s.At.File)
+	var target ast.Expr
+	for _, node := range file.On(s.At.Line) {
+		if assign, ok := node.(*ast.AssignStmt); ok && assign.TokPos == file.Pos(s.At.Line, s.At.Column) && len(assign.Lhs) == 1 {
+			target = assign.Lhs[0]
+		}
+	}
+	if s.To != heap {
+		if token.IsIdentifier(localName(s.To)) {
+			n.say("is assigned to %s, which is on the heap or outlives this loop or closure", source.Quote(localName(s.To)))
+		} else {
+			n.say("is assigned to a variable that outlives it")
+		}
+		return
+	}
+	if target == nil {
+		n.say("is stored on the heap by %s", source.Quote(s.Expr))
+	} else if v, ok := file.Object(target).(*types.Var); ok && v.Pkg() != nil && v.Parent() == v.Pkg().Scope() {
+		n.say("is stored in %s, a global variable", source.Name(target))
+	} else if m := file.MapOf(target); m != nil {
+		n.say("is stored in the map %s", source.Name(m))
+	} else {
+		n.say("is stored in %s, which may outlive the call", source.Name(target))
+	}
+}
+
+// call tells of the last step, a call that may keep its argument.
+func (n *narrator) call(r *Record, calls int) Cause {
+	s := r.Steps[len(r.Steps)-1]
+	file, call := n.callAt(s.At)
+	if call == nil {
+		n.say("is passed to the call %s", source.Quote(s.Expr))
+		return StaticCall
+	}
+	name := source.Name(call.Fun)
+	switch callee := file.Object(call.Fun).(type) {
+	case *types.Builtin:
+		if callee.Name() == "append" {
+			n.say("is appended to %s", source.Name(call.Args[0]))
+		} else {
+			n.say("is passed to %s", name)
+		}
+		return Kept
+	case *types.Func:
+		if receiver := callee.Signature().Recv(); receiver != nil && types.IsInterface(receiver.Type()) {
+			n.say("is passed to %s, an interface method", name)
+			return DynamicCall
+		}
+		if inner := n.follow(callee.Origin(), argument(file, call, r)); inner != nil && calls > 0 {
+			n.say("is passed to %s, where %s", name, source.Quote(localName(inner.Expr)))
+			return n.tell(inner, calls-1)
+		}
+	default:
+		_, isLiteral := ast.Unparen(call.Fun).(*ast.FuncLit)
+		if _, isFunc := file.Underlying(call.Fun).(*types.Signature); isFunc && !isLiteral {
+			n.say("is passed to %s, a function value", name)
+			return DynamicCall
+		}
+	}
+	n.say("is passed to %s, which lets it escape", name)
+	return StaticCall
+}
+
+// The results of argument that are not an index.
+const (
+	theReceiver = -1
+	noArgument  = -2
+)
+
+// argument finds which argument of the last step's call carries the value.
+func argument(file *source.File, call *ast.CallExpr, r *Record) int {
+	last := r.Steps[len(r.Steps)-1]
+	if strings.Contains(last.From, "... argument") {
+		return len(call.Args) - 1
+	}
+	// The step before is inside the argument, unless that is a bare variable.
+	var before token.Pos
+	if n := len(r.Steps); n > 1 && r.Steps[n-2].At.File == last.At.File {
+		before = file.Pos(r.Steps[n-2].At.Line, r.Steps[n-2].At.Column)
+	}
+	variable := localName(strings.TrimLeft(last.From, "&*"))
+	for _, carries := range []func(ast.Expr) bool{
+		func(x ast.Expr) bool { return x.Pos() <= before && before < x.End() },
+		func(x ast.Expr) bool { return types.ExprString(x) == variable },
+	} {
+		if i := slices.IndexFunc(call.Args, carries); i >= 0 {
+			return i
+		}
+		if carries(call.Fun) {
+			return theReceiver
+		}
+		if selector, ok := call.Fun.(*ast.SelectorExpr); ok && carries(selector.X) {
+			return theReceiver
+		}
+	}
+	return noArgument
+}
+
+// follow returns the record of a parameter of one of the user's own functions, or nil.
+func (n *narrator) follow(callee *types.Func, index int) *Record {
+	if callee.Pkg() == nil {
+		return nil
+	}
+	signature, p := callee.Signature(), n.build.Package(callee.Pkg().Path())
+	var parameter *types.Var
+	if index == theReceiver {
+		parameter = signature.Recv()
+	} else if count := signature.Params().Len(); index >= 0 && count > 0 {
+		parameter = signature.Params().At(min(index, count-1))
+	}
+	if parameter == nil || p == nil || !p.Own || n.Load(n.ctx, p) != nil {
+		return nil
+	}
+	file, line := n.sources.Where(parameter)
+	return n.parameter(file, line, parameter.Name())
+}

@@ -1,0 +1,119 @@
+package measure
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/pprof/profile"
+)
+
+// The indexes of a sample's values.
+const (
+	Objects = iota
+	Bytes
+)
+
+func emptyProfile() *profile.Profile {
+	return &profile.Profile{
+		SampleType: []*profile.ValueType{{Type: "alloc_objects", Unit: "count"}, {Type: "alloc_space", Unit: "bytes"}},
+		PeriodType: &profile.ValueType{Type: "space", Unit: "bytes"}, Period: 1, DefaultSampleType: "alloc_space",
+	}
+}
+
+func totalBytes(p *profile.Profile) (total int64) {
+	for _, s := range p.Sample {
+		total += s.Value[Bytes]
+	}
+	return total
+}
+
+// profile returns what was allocated between the two snapshots of an order.
+func (p *pass) profile(o order) (*profile.Profile, error) {
+	before, err := p.snapshot("before", o.id)
+	if err != nil {
+		return nil, err
+	}
+	after, err := p.snapshot("after", o.id)
+	if err != nil {
+		return nil, err
+	}
+	before.Scale(-1)
+	delta, err := profile.Merge([]*profile.Profile{after, before})
+	if err != nil {
+		return nil, err
+	}
+	delta.SampleType, delta.DefaultSampleType, delta.Period = emptyProfile().SampleType, "alloc_space", o.rate
+	delta.Sample = slices.DeleteFunc(delta.Sample, func(s *profile.Sample) bool {
+		return s.Value[Objects] <= 0 || isHook(s) || o.pauses && isStray(s, o)
+	})
+	for _, s := range delta.Sample {
+		s.Value = unsample(s.Value[Objects], s.Value[Bytes], o.rate)
+	}
+	for _, f := range delta.Function {
+		f.Filename = p.g.Path(f.Filename)
+		f.Name = strings.Replace(f.Name, ").tare_", ").", 1)
+		f.SystemName = f.Name
+	}
+	// The wrappers are no part of the user's program.
+	for _, s := range delta.Sample {
+		s.Location = slices.DeleteFunc(s.Location, func(l *profile.Location) bool {
+			return !slices.ContainsFunc(l.Line, func(line profile.Line) bool { return !inHooks(line) })
+		})
+	}
+	return delta.Compact(), nil
+}
+
+func (p *pass) snapshot(when string, id int) (*profile.Profile, error) {
+	data, err := os.ReadFile(filepath.Join(p.dir, fmt.Sprint(when, id)))
+	if err != nil {
+		return nil, err
+	}
+	return profile.ParseData(data)
+}
+
+// unsample undoes sampling, which catches an object with the probability 1-exp(-size/rate).
+func unsample(objects, bytes, rate int64) []int64 {
+	scale := 1.0
+	if rate > 1 {
+		scale /= -math.Expm1(-float64(bytes) / float64(objects) / float64(rate))
+	}
+	return []int64{int64(math.Round(scale * float64(objects))), int64(math.Round(scale * float64(bytes)))}
+}
+
+func inHooks(line profile.Line) bool {
+	return strings.HasSuffix(filepath.ToSlash(line.Function.Filename), hookFile)
+}
+
+func calls(s *profile.Sample, prefix string) bool {
+	return slices.ContainsFunc(s.Location, func(l *profile.Location) bool {
+		return slices.ContainsFunc(l.Line, func(line profile.Line) bool { return strings.HasPrefix(line.Function.Name, prefix) })
+	})
+}
+
+func isHook(s *profile.Sample) bool {
+	return calls(s, "testing.tare") || len(s.Location) > 0 && len(s.Location[0].Line) > 0 && inHooks(s.Location[0].Line[0])
+}
+
+// isStray recognises what leaks in while the timer is stopped. Each processor
+// records its first allocation after sampling ends, so a goroutine that changes
+// processors during a pause leaves one sample. That is far rarer than the pauses.
+func isStray(s *profile.Sample, o order) bool { return s.Value[Objects]*50 < o.ops }
+
+// isFramework recognises what package testing allocates to start a test.
+func isFramework(s *profile.Sample) bool {
+	if calls(s, "testing.(*M).Run") {
+		return !calls(s, "testing.runExample") // examples run on the main goroutine
+	}
+	for _, l := range s.Location {
+		for _, line := range l.Line {
+			if name := line.Function.Name; !strings.HasPrefix(name, "testing.") && !strings.HasPrefix(name, "runtime.") {
+				return false
+			}
+		}
+	}
+	return calls(s, "testing.")
+}
