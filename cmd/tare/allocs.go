@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -85,8 +85,6 @@ func (f *allocsFlags) validate(cmd *cobra.Command) error {
 	f.by = strings.ToLower(f.by)
 	duration, _ := time.ParseDuration(f.benchtime)
 	times, _ := strconv.ParseInt(strings.TrimSuffix(f.benchtime, "x"), 10, 32)
-	outputs := slices.DeleteFunc([]string{f.html, f.pprof, cmp.Or(f.save, f.check), f.profile, f.binary}, func(path string) bool { return path == "" })
-	slices.Sort(outputs)
 	switch {
 	case given("run") && given("profile"):
 		return errors.New("--run cannot go with --profile")
@@ -102,10 +100,22 @@ func (f *allocsFlags) validate(cmd *cobra.Command) error {
 		return errors.New("--top cannot be negative")
 	case duration <= 0 && (times <= 0 || !strings.HasSuffix(f.benchtime, "x")):
 		return fmt.Errorf("--benchtime is a time such as 200ms or a count such as 500x, not %q", f.benchtime)
-	case len(slices.Compact(slices.Clone(outputs))) < len(outputs):
+	case overlap(f.html, f.pprof, f.save, f.profile, f.binary) || overlap(f.html, f.pprof, f.check):
 		return errors.New("two flags name the same file")
 	}
 	return nil
+}
+
+func overlap(paths ...string) bool {
+	seen := map[string]bool{}
+	for _, path := range paths {
+		full, _ := filepath.Abs(path)
+		if path != "" && seen[full] {
+			return true
+		}
+		seen[full] = true
+	}
+	return false
 }
 
 func (f *allocsFlags) run(cmd *cobra.Command, args []string) error {

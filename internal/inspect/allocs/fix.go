@@ -72,7 +72,7 @@ var libraryFixes = []struct{ functions, fix string }{
 
 // libraryFix is for a line that the user cannot change. It goes by the outermost
 // call into a library that it knows.
-func libraryFix(s *sample) string {
+func libraryFix(kind Kind, s *sample) string {
 	end, hasOwn := s.outer, s.stack[s.outer].own
 	if !hasOwn {
 		end = len(s.stack)
@@ -90,5 +90,9 @@ func libraryFix(s *sample) string {
 	if !hasOwn {
 		return "None of your code is on this stack. See whether the library has a setting for it, such as a buffer pool or longer-lived connections."
 	}
-	return fmt.Sprintf("Call `%s` less often, keep and reuse what it returns, or use a form of it that takes a buffer.", source.ShortName(s.stack[end-1].Function))
+	called := source.ShortName(s.stack[end-1].Function)
+	if kind == MapGrowth || kind == SliceGrowth {
+		return fmt.Sprintf("If you give `%s` the map or slice that grows, preallocate it, or reuse one; if not, call it less often.", called)
+	}
+	return fmt.Sprintf("Call `%s` less often, keep and reuse what it returns, or use a form of it that takes a buffer.", called)
 }

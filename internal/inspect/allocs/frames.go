@@ -29,7 +29,7 @@ var standardRoots = strings.Fields(`archive bufio bytes cmp compress container c
 func looksOwn(f *profile.Function) bool {
 	root, _, _ := strings.Cut(source.ImportPath(f.Name), "/")
 	name := filepath.ToSlash(f.Filename)
-	return !slices.Contains(standardRoots, root) && strings.HasSuffix(name, ".go") && path.Base(name) != "_testmain.go" &&
+	return !slices.Contains(standardRoots, root) && strings.HasSuffix(name, ".go") && !strings.HasPrefix(path.Base(name), "_") &&
 		!strings.Contains(name, "@v") && !strings.Contains("/"+name, "/vendor/")
 }
 

@@ -106,7 +106,7 @@ func (a *analyzer) explain(ctx context.Context, site *Site, s *sample) {
 	if isRuntime(s.stack[0].Function) {
 		site.Fix = "None is needed, unless it grows with the load."
 	} else if !s.stack[0].own {
-		site.Fix = libraryFix(s)
+		site.Fix = libraryFix(site.Kind, s)
 	}
 }
 
@@ -126,7 +126,7 @@ func (a *analyzer) why(ctx context.Context, kind Kind, s *sample) (string, escap
 	leaf, w := s.stack[0], wordings[kind]
 	switch {
 	case s.inner > 0 && kind != Unknown:
-		return fmt.Sprintf("%s, through `%s`.", strings.TrimSuffix(w.bare, "."), source.ShortName(s.stack[s.inner-1].Function)), escape.Kept
+		return fmt.Sprintf("`%s` does the allocating. %s", source.ShortName(s.stack[s.inner-1].Function), w.bare), escape.Kept
 	case kind == Unknown && isRuntime(leaf.Function):
 		return "The runtime allocates this for itself.", escape.Kept
 	case kind == Unknown && s.call.Callee != "":

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/google/pprof/profile"
@@ -82,36 +83,44 @@ func parse(file []byte) (*Program, error) {
 
 // Match checks that the profile is of this program, and finds where it was loaded.
 func (p *Program) Match(prof *profile.Profile) (*Loaded, error) {
-	biases := []uint64{0}
+	main := new(profile.Mapping)
 	if len(prof.Mapping) > 0 {
-		main := prof.Mapping[0]
-		const gnuNote = "\x03\x00\x00\x00GNU\x00"
-		if id, err := hex.DecodeString(main.BuildID); err == nil && bytes.Contains(p.bin.At(p.bin.Segments[0].Addr, 8<<10), []byte(gnuNote)) && !bytes.Contains(p.file, id) {
-			return nil, errors.New("their build IDs differ")
-		}
-		for _, s := range p.bin.Segments {
-			biases = append(biases, main.Start-s.Addr&^0xfff, main.Start-s.Addr&^0xffff)
-		}
+		main = prof.Mapping[0]
 	}
-	best, total := 0, 0
+	if p.lacksBuildID(main.BuildID) {
+		return nil, errors.New("their build IDs differ")
+	}
+	// Plugins and C libraries have mappings of their own.
+	locations := slices.DeleteFunc(slices.Clone(prof.Location), func(l *profile.Location) bool {
+		return len(l.Line) == 0 || l.Mapping != nil && l.Mapping != main
+	})
+	// A PIE's mapping starts at one of its segments, rounded down to a page of some size.
+	biases := []uint64{0}
+	for _, s := range p.bin.Segments {
+		biases = append(biases, main.Start-s.Addr&^0xfff, main.Start-s.Addr&^0xffff)
+	}
+	fewest := len(locations)
 	for _, bias := range biases {
-		agreed := 0
-		total = 0
-		for _, l := range prof.Location {
-			// Plugins and C libraries have mappings of their own.
-			if len(l.Line) > 0 && (l.Mapping == nil || l.Mapping == prof.Mapping[0]) {
-				total++
-				if frame, ok := p.table.Frame(l.Address - bias); ok && int64(frame.Line) == l.Line[0].Line && sameBase(frame.File, l.Line[0].Function.Filename) {
-					agreed++
-				}
+		wrong := 0
+		for _, l := range locations {
+			if frame, ok := p.table.Frame(l.Address - bias); !ok || int64(frame.Line) != l.Line[0].Line || !sameBase(frame.File, l.Line[0].Function.Filename) {
+				wrong++
 			}
 		}
-		if agreed == total {
+		if wrong == 0 {
 			return &Loaded{p, bias}, nil
 		}
-		best = max(best, agreed)
+		fewest = min(fewest, wrong)
 	}
-	return nil, fmt.Errorf("%d of the profile's %d addresses are on other lines in it", total-best, total)
+	return nil, fmt.Errorf("%d of the profile's %d addresses are on other lines in it", fewest, len(locations))
+}
+
+// lacksBuildID reports whether the program has a GNU build ID, and not this one.
+// It reads no section headers, which some packers damage.
+func (p *Program) lacksBuildID(hexID string) bool {
+	const noteHeader = "\x03\x00\x00\x00GNU\x00"
+	id, err := hex.DecodeString(hexID)
+	return err == nil && bytes.Contains(p.file[:min(len(p.file), 8<<10)], []byte(noteHeader)) && !bytes.Contains(p.file, id)
 }
 
 func sameBase(a, b string) bool {

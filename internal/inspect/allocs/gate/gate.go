@@ -5,6 +5,7 @@
 package gate
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -118,6 +119,9 @@ func parse(r io.Reader) (*Baseline, error) {
 	}
 	b := new(Baseline)
 	if err := json.Unmarshal(text, b); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+		}
 		return nil, err
 	}
 	if b.Format > format {

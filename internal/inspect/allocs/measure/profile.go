@@ -88,10 +88,12 @@ func inHooks(line profile.Line) bool {
 	return strings.HasSuffix(filepath.ToSlash(line.Function.Filename), hookFile)
 }
 
+func has(s *profile.Sample, wanted func(profile.Line) bool) bool {
+	return slices.ContainsFunc(s.Location, func(l *profile.Location) bool { return slices.ContainsFunc(l.Line, wanted) })
+}
+
 func calls(s *profile.Sample, prefix string) bool {
-	return slices.ContainsFunc(s.Location, func(l *profile.Location) bool {
-		return slices.ContainsFunc(l.Line, func(line profile.Line) bool { return strings.HasPrefix(line.Function.Name, prefix) })
-	})
+	return has(s, func(line profile.Line) bool { return strings.HasPrefix(line.Function.Name, prefix) })
 }
 
 func isHook(s *profile.Sample) bool {
@@ -103,17 +105,13 @@ func isHook(s *profile.Sample) bool {
 // processors during a pause leaves one sample. That is far rarer than the pauses.
 func isStray(s *profile.Sample, o order) bool { return s.Value[Objects]*50 < o.ops }
 
-// isFramework recognises what package testing allocates to start a test.
+// isFramework recognises what package testing allocates to start and end a test.
 func isFramework(s *profile.Sample) bool {
 	if calls(s, "testing.(*M).Run") {
 		return !calls(s, "testing.runExample") // examples run on the main goroutine
 	}
-	for _, l := range s.Location {
-		for _, line := range l.Line {
-			if name := line.Function.Name; !strings.HasPrefix(name, "testing.") && !strings.HasPrefix(name, "runtime.") {
-				return false
-			}
-		}
+	if calls(s, "testing.tRunner.func") { // after the test has returned
+		return !calls(s, "testing.(*common).runCleanup")
 	}
-	return calls(s, "testing.")
+	return calls(s, "testing.") && !has(s, func(line profile.Line) bool { return !strings.HasPrefix(line.Function.Name, "testing.") })
 }

@@ -116,7 +116,7 @@ func (f *File) Declaration(line int) (first, last int) {
 // the line is in the function, and the function starts at start, unless that is 0.
 func (f *File) Fits(function string, start, line int) bool {
 	nodes := f.On(line)
-	if len(nodes) < 2 {
+	if text := f.Line(line); len(nodes) < 2 || text == "" || strings.HasPrefix(text, "//") {
 		return false
 	}
 	parts := strings.FieldsFunc(strings.TrimSuffix(withoutTypeArguments(function), "-fm"), func(r rune) bool { return strings.ContainsRune("./()*-", r) })
