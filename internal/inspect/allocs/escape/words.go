@@ -83,7 +83,7 @@ func (n *narrator) tell(r *Record, calls int) Cause {
 	case strings.Contains(s.Reason, "map"):
 		n.say("is stored in a map")
 	case strings.HasPrefix(s.Reason, "assign"):
-		n.store(s)
+		n.store(r)
 	case n.within(s.At, token.GO):
 		n.say("is handed to a new goroutine")
 		return Goroutine
@@ -141,12 +141,18 @@ func (n *narrator) within(at Pos, keyword token.Token) bool {
 	})
 }
 
-func (n *narrator) store(s Step) {
+// store tells of the last step, an assignment.
+func (n *narrator) store(r *Record) {
+	s := r.Steps[len(r.Steps)-1]
 	file := n.sources.File(s.At.File)
 	var target ast.Expr
 	for _, node := range file.On(s.At.Line) {
-		if assign, ok := node.(*ast.AssignStmt); ok && assign.TokPos == file.Pos(s.At.Line, s.At.Column) && len(assign.Lhs) == 1 {
-			target = assign.Lhs[0]
+		if assign, ok := node.(*ast.AssignStmt); ok && assign.TokPos == file.Pos(s.At.Line, s.At.Column) {
+			if len(assign.Lhs) == 1 {
+				target = assign.Lhs[0]
+			} else if i := carrier(file, r, assign.Rhs); i >= 0 && len(assign.Lhs) == len(assign.Rhs) {
+				target = assign.Lhs[i]
+			}
 		}
 	}
 	if s.To != heap {
@@ -190,7 +196,7 @@ func (n *narrator) call(r *Record, calls int) Cause {
 			n.say("is passed to %s, an interface method", name)
 			return DynamicCall
 		}
-		if inner := n.follow(callee.Origin(), argument(file, call, r)); inner != nil && calls > 0 {
+		if inner := n.follow(parameterOf(file, call, callee.Origin(), r)); inner != nil && calls > 0 {
 			n.say("is passed to %s, where %s", name, source.Quote(localName(inner.Expr)))
 			return n.tell(inner, calls-1)
 		}
@@ -205,54 +211,42 @@ func (n *narrator) call(r *Record, calls int) Cause {
 	return StaticCall
 }
 
-// The results of argument that are not an index.
-const (
-	theReceiver = -1
-	noArgument  = -2
-)
-
-// argument finds which argument of the last step's call carries the value.
-func argument(file *source.File, call *ast.CallExpr, r *Record) int {
+// carrier returns the index of the expression that brings the value to the last step, or -1.
+func carrier(file *source.File, r *Record, exprs []ast.Expr) int {
 	last := r.Steps[len(r.Steps)-1]
-	if strings.Contains(last.From, "... argument") {
-		return len(call.Args) - 1
-	}
-	// The step before is inside the argument, unless that is a bare variable.
-	var before token.Pos
+	// The step before is inside it, unless it is a bare variable.
 	if n := len(r.Steps); n > 1 && r.Steps[n-2].At.File == last.At.File {
-		before = file.Pos(r.Steps[n-2].At.Line, r.Steps[n-2].At.Column)
-	}
-	variable := localName(strings.TrimLeft(last.From, "&*"))
-	for _, carries := range []func(ast.Expr) bool{
-		func(x ast.Expr) bool { return x.Pos() <= before && before < x.End() },
-		func(x ast.Expr) bool { return types.ExprString(x) == variable },
-	} {
-		if i := slices.IndexFunc(call.Args, carries); i >= 0 {
+		before := file.Pos(r.Steps[n-2].At.Line, r.Steps[n-2].At.Column)
+		if i := slices.IndexFunc(exprs, func(x ast.Expr) bool { return x.Pos() <= before && before < x.End() }); i >= 0 {
 			return i
 		}
-		if carries(call.Fun) {
-			return theReceiver
-		}
-		if selector, ok := call.Fun.(*ast.SelectorExpr); ok && carries(selector.X) {
-			return theReceiver
-		}
 	}
-	return noArgument
+	variable := localName(strings.TrimLeft(last.From, "&*"))
+	return slices.IndexFunc(exprs, func(x ast.Expr) bool { return types.ExprString(x) == variable })
+}
+
+// parameterOf returns the parameter or receiver that a call binds the value to, or nil.
+func parameterOf(file *source.File, call *ast.CallExpr, callee *types.Func, r *Record) *types.Var {
+	parameters := callee.Signature().Params()
+	i := carrier(file, r, call.Args)
+	if strings.Contains(r.Steps[len(r.Steps)-1].From, "... argument") {
+		i = len(call.Args) - 1
+	}
+	if i >= 0 && parameters.Len() > 0 {
+		return parameters.At(min(i, parameters.Len()-1))
+	}
+	if selector, ok := call.Fun.(*ast.SelectorExpr); ok && carrier(file, r, []ast.Expr{selector, selector.X}) >= 0 {
+		return callee.Signature().Recv()
+	}
+	return nil
 }
 
 // follow returns the record of a parameter of one of the user's own functions, or nil.
-func (n *narrator) follow(callee *types.Func, index int) *Record {
-	if callee.Pkg() == nil {
+func (n *narrator) follow(parameter *types.Var) *Record {
+	if parameter == nil || parameter.Pkg() == nil {
 		return nil
 	}
-	signature, p := callee.Signature(), n.build.Package(callee.Pkg().Path())
-	var parameter *types.Var
-	if index == theReceiver {
-		parameter = signature.Recv()
-	} else if count := signature.Params().Len(); index >= 0 && count > 0 {
-		parameter = signature.Params().At(min(index, count-1))
-	}
-	if parameter == nil || p == nil || !p.Own || n.Load(n.ctx, p) != nil {
+	if p := n.build.Package(parameter.Pkg().Path()); p == nil || !p.Own || n.Load(n.ctx, p) != nil {
 		return nil
 	}
 	file, line := n.sources.Where(parameter)

@@ -45,7 +45,7 @@ func (o order) String() string {
 }
 
 // Negligible reports whether amounts for one operation round to nothing.
-func Negligible(bytes, objects float64) bool { return bytes < 0.05 && objects < 0.001 }
+func Negligible(bytes, objects float64) bool { return bytes < 0.5 && objects < 0.01 }
 
 func (t trial) perOp(n int64) float64 { return float64(n) / float64(t.Ops) }
 

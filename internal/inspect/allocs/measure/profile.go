@@ -108,7 +108,8 @@ func isStray(s *profile.Sample, o order) bool { return s.Value[Objects]*50 < o.o
 // isFramework recognises what package testing allocates to start and end a test.
 func isFramework(s *profile.Sample) bool {
 	if calls(s, "testing.(*M).Run") {
-		return !calls(s, "testing.runExample") // examples run on the main goroutine
+		// Examples run on the main goroutine too.
+		return !has(s, func(line profile.Line) bool { return line.Function.Name == "testing.runExample" })
 	}
 	if calls(s, "testing.tRunner.func") { // after the test has returned
 		return !calls(s, "testing.(*common).runCleanup")

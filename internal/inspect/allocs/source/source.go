@@ -22,12 +22,16 @@ type Set struct {
 	fset     *token.FileSet
 	files    map[string]*File
 	checked  map[*toolchain.Package]*types.Info
-	imported map[string]*types.Package
+	imported map[*toolchain.Package]*types.Package
+	exports  types.Importer
 }
 
 // NewSet returns an empty set. With a nil build, it knows no types.
 func NewSet(build *toolchain.Build) *Set {
-	return &Set{build, token.NewFileSet(), map[string]*File{}, map[*toolchain.Package]*types.Info{}, map[string]*types.Package{}}
+	return &Set{
+		build: build, fset: token.NewFileSet(), files: map[string]*File{},
+		checked: map[*toolchain.Package]*types.Info{}, imported: map[*toolchain.Package]*types.Package{},
+	}
 }
 
 // A File is a parsed Go file. The methods of a nil File find nothing.

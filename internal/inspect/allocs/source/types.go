@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"go/ast"
+	"go/importer"
 	"go/types"
+	"io"
 	"os"
-
-	"golang.org/x/tools/go/gcexportdata"
 
 	"github.com/tare/tare/internal/inspect/allocs/toolchain"
 )
@@ -24,51 +24,63 @@ func (f *File) Types() *types.Info {
 		return new(types.Info)
 	}
 	if s.checked[p] == nil {
-		s.checked[p] = s.check(p)
+		s.checked[p] = &types.Info{Types: map[ast.Expr]types.TypeAndValue{}, Uses: map[*ast.Ident]types.Object{}}
+		s.check(p, s.checked[p])
 	}
 	return s.checked[p]
 }
 
-func (s *Set) check(p *toolchain.Package) *types.Info {
+// check reads only the declarations if info is nil.
+func (s *Set) check(p *toolchain.Package, info *types.Info) *types.Package {
 	var files []*ast.File
 	for _, path := range p.Files() {
 		if f := s.File(path); f != nil {
 			files = append(files, f.syntax)
 		}
 	}
-	info := &types.Info{Types: map[ast.Expr]types.TypeAndValue{}, Uses: map[*ast.Ident]types.Object{}}
-	config := types.Config{Importer: importer{s, p}, FakeImportC: true, Error: func(error) {}}
-	_, _ = config.Check(p.ImportPath, s.fset, files, info) // an error costs only some precision
-	return info
+	config := types.Config{Importer: imports{s, p}, FakeImportC: true, IgnoreFuncBodies: info == nil, Error: func(error) {}}
+	checked, _ := config.Check(p.ImportPath, s.fset, files, info) // an error costs only some precision
+	return checked
 }
 
-// An importer reads the compiler's export data for one package's imports.
-type importer struct {
+// imports finds what one package imports.
+type imports struct {
 	*Set
 	from *toolchain.Package
 }
 
-func (i importer) Import(path string) (*types.Package, error) {
+func (i imports) Import(path string) (*types.Package, error) {
 	if path == "unsafe" {
 		return types.Unsafe, nil
 	}
 	p := cmp.Or(i.build.Package(i.from.ImportMap[path]), i.build.Package(path))
-	if p == nil {
+	imported, begun := i.imported[p]
+	if p != nil && !begun {
+		i.imported[p] = nil // against a cycle, in code that does not compile
+		if imported = i.exported(p); imported == nil {
+			imported = i.check(p, nil)
+		}
+		i.imported[p] = imported
+	}
+	if imported == nil {
 		return nil, fmt.Errorf("no package %s", path)
 	}
-	if done := i.imported[p.ImportPath]; done != nil && done.Complete() {
-		return done, nil
+	return imported, nil
+}
+
+// exported reads the compiler's summary of a package, which is far quicker than its
+// source. It returns nil for that of a newer Go, on which go/importer may panic.
+func (s *Set) exported(p *toolchain.Package) *types.Package {
+	defer func() { _ = recover() }()
+	if s.exports == nil {
+		s.exports = importer.ForCompiler(s.fset, "gc", func(path string) (io.ReadCloser, error) {
+			return os.Open(s.build.Package(path).Export)
+		})
 	}
-	file, err := os.Open(p.Export)
-	if err != nil {
-		return nil, err
+	if imported, err := s.exports.Import(p.ImportPath); err == nil {
+		return imported
 	}
-	defer file.Close()
-	data, err := gcexportdata.NewReader(file) //nolint:staticcheck // the build cache holds archives
-	if err != nil {
-		return nil, err
-	}
-	return gcexportdata.Read(data, i.fset, i.imported, p.ImportPath)
+	return nil
 }
 
 // Where returns the file and line that declare an object.

@@ -10,9 +10,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/inspect/allocs"
@@ -23,9 +22,13 @@ import (
 func count(x float64) string {
 	switch whole := math.Round(x); {
 	case x >= 100 || math.Abs(x-whole) < 0.005 && whole > 0 || x == 0:
-		return humanize.Commaf(whole)
-	case x < 0.01:
-		return fmt.Sprintf("%.1g", x)
+		digits := fmt.Sprintf("%.0f", whole)
+		for i := len(digits) - 3; i > 0; i -= 3 {
+			digits = digits[:i] + "," + digits[i:]
+		}
+		return digits
+	case 0 < x && x < 0.01:
+		return strconv.FormatFloat(x, 'f', int(math.Ceil(-math.Log10(x))), 64)
 	}
 	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%.2f", x), "0"), ".")
 }
