@@ -132,6 +132,9 @@ func (f *allocsFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 		f.bench = cmp.Or(f.bench, baseline.Bench)
+		if !cmd.Flags().Changed("benchtime") {
+			f.benchtime = cmp.Or(baseline.Benchtime, f.benchtime)
+		}
 	}
 	if f.tests == "" {
 		f.bench = cmp.Or(f.bench, ".")
@@ -157,7 +160,7 @@ func (f *allocsFlags) run(cmd *cobra.Command, args []string) error {
 	if failure != nil || err != nil { // and the baseline stays as it was
 		return errors.Join(failure, err)
 	}
-	return save(f.save, func(w io.Writer) error { return writeJSON(w, gate.New(r, f.bench)) })
+	return save(f.save, func(w io.Writer) error { return writeJSON(w, gate.New(r, f.bench, f.benchtime)) })
 }
 
 func (f *allocsFlags) gather(cmd *cobra.Command, pattern string) (*allocs.Report, error) {

@@ -1,18 +1,14 @@
 package allocs
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 
 	"github.com/google/pprof/profile"
 
 	"github.com/tare/tare/internal/inspect/allocs/callsite"
 	"github.com/tare/tare/internal/inspect/allocs/escape"
-	"github.com/tare/tare/internal/inspect/allocs/measure"
 	"github.com/tare/tare/internal/inspect/allocs/source"
 	"github.com/tare/tare/internal/inspect/allocs/toolchain"
 )
@@ -81,7 +77,7 @@ func (a *analyzer) read(in *input) {
 	frames, bytes, objects := a.frames(p), valueIndex(p, "alloc_space"), valueIndex(p, "alloc_objects")
 	calls := map[*profile.Location]callsite.Call{}
 	for _, raw := range p.Sample {
-		s := &sample{raw: raw, Amount: Amount{float64(raw.Value[bytes]) / ops, float64(raw.Value[objects]) / ops}}
+		s := &sample{raw: raw, Amount: Amount{float64(raw.Value[bytes]) / ops, float64(max(0, raw.Value[objects])) / ops}}
 		if s.Bytes <= 0 {
 			continue
 		}
@@ -150,146 +146,3 @@ func (a *analyzer) records(s *sample, forms ...escape.Form) []*escape.Record {
 		return r.IsConstant() || len(forms) > 0 && !slices.Contains(forms, r.Form())
 	})
 }
-
-// findFrames picks the two frames that a site shows.
-func (s *sample) findFrames() {
-	s.inner = max(0, slices.IndexFunc(s.stack, func(f frame) bool { return f.own || !isAllocator(f.Function) }))
-	s.outer = max(s.inner, slices.IndexFunc(s.stack, func(f frame) bool { return f.own }))
-	if s.outer > 0 && s.stack[s.inner].own {
-		s.inner--
-	}
-}
-
-func (a *analyzer) findSites(ctx context.Context, in *input) {
-	type key struct {
-		own, leaf Place
-		kind      Kind
-	}
-	type group struct {
-		key
-		Amount
-		heaviest *sample
-	}
-	type cause struct {
-		at    *profile.Location
-		label Kind
-	}
-	groups, kinds := map[key]*group{}, map[cause]Kind{}
-	var ordered []*group
-	classified := 0.0
-	for _, s := range in.samples {
-		kind := Unknown
-		if len(s.raw.Location) > 0 {
-			c := cause{s.raw.Location[0], s.labelled}
-			if kinds[c] == "" || isRuntime(s.stack[0].Function) { // the runtime's own depend on their callers
-				kinds[c] = a.classify(s)
-			}
-			kind = kinds[c]
-		}
-		if kind != Unknown {
-			classified += s.Bytes
-		}
-		label(s.raw, "kind", string(kind))
-		label(s.raw, "benchmark", in.Benchmark)
-		k := key{s.stack[s.outer].Place, s.stack[s.inner].Place, kind}
-		if groups[k] == nil {
-			groups[k] = &group{key: k, heaviest: s}
-			ordered = append(ordered, groups[k])
-		}
-		if groups[k].add(s.Amount); s.Bytes > groups[k].heaviest.Bytes {
-			groups[k].heaviest = s
-		}
-	}
-	lines := a.tally(in)
-	for _, g := range ordered {
-		if measure.Negligible(g.Bytes, g.Objects) || ctx.Err() != nil {
-			continue
-		}
-		site := Site{
-			Place: g.own, Kind: g.kind, Amount: g.rounded(), Shares: a.shares(in.Run, g.Amount, lines[g.own].Cum),
-			Package: in.Package, Benchmark: in.Benchmark,
-		}
-		if s := g.heaviest; s.outer > s.inner {
-			site.Library = &Library{g.leaf, s.stack[s.outer-1].Function}
-		}
-		a.explain(ctx, &site, g.heaviest)
-		in.Sites = append(in.Sites, site)
-	}
-	rank(in.Sites, a.report.RankedBy)
-	if in.Classified = 1; in.Bytes > 0 {
-		in.Classified = round(classified / in.Bytes)
-	}
-	in.Amount = in.rounded()
-}
-
-func label(s *profile.Sample, name, value string) {
-	if value != "" {
-		if s.Label == nil {
-			s.Label = map[string][]string{}
-		}
-		s.Label[name] = []string{value}
-	}
-}
-
-// tally fills in a run's functions and lines, and returns the lines of libraries
-// too. Like pprof, it counts a sample once where a stack recurses.
-func (a *analyzer) tally(in *input) map[Place]*Line {
-	lines, functions := map[Place]*Line{}, map[Place]*Line{}
-	counted, own := map[*Line]*sample{}, map[*Line]*source.File{}
-	count := func(table map[Place]*Line, at Place, s *sample, isTop bool) *Line {
-		line := table[at]
-		if line == nil {
-			line = &Line{Place: at}
-			table[at] = line
-		}
-		if isTop {
-			line.Flat.add(s.Amount)
-		}
-		if counted[line] != s {
-			counted[line] = s
-			line.Cum.add(s.Amount)
-		}
-		return line
-	}
-	for _, s := range in.samples {
-		for i, f := range s.stack {
-			count(functions, Place{Function: f.Function}, s, i == 0)
-			if line := count(lines, f.Place, s, i == 0); f.own && f.file != nil {
-				own[line] = f.file
-			}
-		}
-	}
-	for line, file := range own {
-		if !measure.Negligible(line.Cum.Bytes, line.Cum.Objects) {
-			in.Lines, a.report.Files[file.Path] = append(in.Lines, *line), file
-		}
-	}
-	in.Functions = []Function{}
-	for f := range maps.Values(functions) {
-		if !measure.Negligible(f.Cum.Bytes, f.Cum.Objects) {
-			in.Functions = append(in.Functions, Function{f.Function, a.shares(in.Run, f.Flat, f.Cum)})
-		}
-	}
-	slices.SortFunc(in.Functions, func(a, b Function) int {
-		return cmp.Or(cmp.Compare(b.Flat, a.Flat), cmp.Compare(b.Cum, a.Cum), cmp.Compare(a.Name, b.Name))
-	})
-	return lines
-}
-
-func (a *analyzer) shares(run *Run, flat, cum Amount) Shares {
-	by := a.report.RankedBy
-	if run.In(by) <= 0 {
-		return Shares{}
-	}
-	return Shares{round(flat.In(by) / run.In(by)), round(cum.In(by) / run.In(by))}
-}
-
-// round drops the digits that only come of adding fractions.
-func round(x float64) float64 {
-	if x > 1e9 {
-		return math.Round(x)
-	}
-	return math.Round(x*1e6) / 1e6
-}
-
-func (a Amount) rounded() Amount { return Amount{round(a.Bytes), round(a.Objects)} }

@@ -34,39 +34,34 @@ func FromProfile(ctx context.Context, o ProfileOptions) (*Report, error) {
 	}
 	report := newReport(name, o.By)
 	in := &input{Run: &Run{profile: p, ops: 1}, callAt: func(uint64) callsite.Call { return callsite.Call{} }}
-	mainPath := ""
+	builtFrom := ""
 	if program := o.openBinary(p, report); program != nil {
-		in.callAt, mainPath = program.At, strings.TrimSuffix(program.Path, ".test")
+		in.callAt, builtFrom = program.At, strings.TrimSuffix(program.Path, ".test")
 	}
 
-	var build *toolchain.Build
 	entry := entryPoint(p)
 	dir, pattern := splitPattern(o.Package)
 	if o.Package == "" && entry != nil && exists(entry.Filename) {
 		dir, pattern = filepath.Dir(entry.Filename), "."
 	}
+	var root *toolchain.Package
+	var build *toolchain.Build
 	g, err := toolchain.Open(ctx, dir)
 	if err == nil {
 		defer g.Close()
 		g.Offline() // a profile is no reason to download what it names
-		var root *toolchain.Package
-		if root, err = findRoot(ctx, g, entry, pattern, mainPath); root != nil {
-			mainPath = root.ImportPath
-			build, err = g.Compile(ctx, entry != nil && isTest(entry), mainPath)
-		} else if o.Package != "" {
+		if root, err = findRoot(ctx, g, entry, pattern, builtFrom); root == nil && o.Package != "" {
 			return nil, fmt.Errorf("cannot load %s: %w", o.Package, cmp.Or(err, errors.New("it is not one package")))
-		} else {
-			build, err = g.Compile(ctx, false, importPaths(p)...)
 		}
-		if err == nil && root != nil && build.Broken != nil {
-			err = fmt.Errorf("%s does not compile: %w", mainPath, build.Broken)
-		}
+		build, err = compile(ctx, g, root, p)
 	}
 	if err != nil {
 		report.note(fmt.Sprintf("Some sites have no escape analysis: %v", err))
 	}
 	a := newAnalyzer(report, build)
-	a.foreign, a.mainPath = true, mainPath
+	if a.foreign = true; root != nil {
+		a.mainPath = root.ImportPath
+	}
 	if a.analyze(ctx, in) != nil {
 		return nil, errors.New("interrupted")
 	}
@@ -74,6 +69,19 @@ func FromProfile(ctx context.Context, o ProfileOptions) (*Report, error) {
 		report.note("The profile has no samples. A program publishes them when it collects garbage, and takes none if runtime.MemProfileRate is 0.")
 	}
 	return report, nil
+}
+
+// compile builds the program's package, or if that is not known, those in its
+// profile. It may return both what did compile and an error.
+func compile(ctx context.Context, g *toolchain.Go, root *toolchain.Package, p *profile.Profile) (*toolchain.Build, error) {
+	if root == nil {
+		return g.Compile(ctx, false, importPaths(p)...)
+	}
+	build, err := g.Compile(ctx, slices.ContainsFunc(p.Function, isTest), root.ImportPath)
+	if err == nil && build.Broken != nil {
+		err = fmt.Errorf("%s does not compile: %w", root.ImportPath, build.Broken)
+	}
+	return build, err
 }
 
 func exists(path string) bool {

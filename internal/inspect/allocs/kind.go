@@ -1,15 +1,11 @@
 package allocs
 
 import (
-	"go/ast"
-	"go/token"
-	"go/types"
 	"slices"
 	"strings"
 
 	"github.com/tare/tare/internal/inspect/allocs/callsite"
 	"github.com/tare/tare/internal/inspect/allocs/escape"
-	"github.com/tare/tare/internal/inspect/allocs/source"
 )
 
 // A Kind is a way to allocate.
@@ -110,13 +106,13 @@ func (a *analyzer) classifyObject(s *sample) Kind {
 	plain := has(escape.Variable, escape.Object, escape.Elements)
 	leaf := s.stack[0]
 	switch shape := s.call.Shape; {
-	case s.call.Go:
+	case s.call.Go, shape == callsite.Closure && startsGoroutine(leaf.file, leaf.Line):
 		return Goroutine
 	case shape == callsite.Closure:
 		return Closure
 	case shape == callsite.Other, plain:
 		return Escape
-	case shape == callsite.Unknown && begins[*ast.GoStmt](leaf.file, leaf.Line) != nil:
+	case shape == callsite.Unknown && startsGoroutine(leaf.file, leaf.Line):
 		return Goroutine
 	case shape == callsite.Unknown && has(escape.Closure):
 		return Closure
@@ -142,7 +138,7 @@ func (a *analyzer) candidates(s *sample) []Kind {
 	var kinds []Kind
 	for _, r := range a.records(s) {
 		kind := kindOfForm[r.Form()]
-		if kind == Closure && begins[*ast.GoStmt](leaf.file, leaf.Line) != nil {
+		if kind == Closure && startsGoroutine(leaf.file, leaf.Line) {
 			kind = Goroutine
 		} else if kind == Interface && a.escapes.IsMethodValue(r) {
 			kind = Closure
@@ -159,77 +155,4 @@ func (a *analyzer) candidates(s *sample) []Kind {
 	}
 	slices.Sort(kinds)
 	return slices.Compact(kinds)
-}
-
-// begins returns the first node of some type that begins on a line, or nil.
-func begins[N ast.Node](file *source.File, line int) (none N) {
-	for _, n := range file.On(line) {
-		if typed, ok := n.(N); ok && file.Begins(n.Pos(), line) {
-			return typed
-		}
-	}
-	return none
-}
-
-// operand finds on a line the expression that a kind is about: the slice or map
-// that grows, or else the whole expression. It returns nil if there is none.
-func operand(file *source.File, line int, kind Kind) ast.Expr {
-	for _, n := range file.On(line) {
-		var targets []ast.Expr
-		switch n := n.(type) {
-		case *ast.CallExpr:
-			if file.Begins(n.Lparen, line) && len(n.Args) > 0 && kindOfCall(file, n) == kind {
-				if kind == SliceGrowth {
-					return n.Args[0]
-				}
-				return n
-			}
-		case *ast.BinaryExpr:
-			if kind == Concat && n.Op == token.ADD && file.Begins(n.OpPos, line) && isString(file.Underlying(n)) && file.Types().Types[n].Value == nil {
-				return n
-			}
-		case *ast.IncDecStmt:
-			targets = []ast.Expr{n.X}
-		case *ast.AssignStmt:
-			if kind == Concat && n.Tok == token.ADD_ASSIGN && file.Begins(n.TokPos, line) && isString(file.Underlying(n.Lhs[0])) {
-				return &ast.BinaryExpr{X: n.Lhs[0], Op: token.ADD, Y: n.Rhs[0]}
-			}
-			targets = n.Lhs
-		case *ast.CompositeLit:
-			if kind == MapGrowth && len(n.Elts) > 0 {
-				if _, ok := file.Underlying(n).(*types.Map); ok && (file.Begins(n.Lbrace, line) || slices.ContainsFunc(n.Elts, func(x ast.Expr) bool { return file.Begins(x.Pos(), line) })) {
-					return n
-				}
-			}
-		}
-		for _, target := range targets {
-			if kind == MapGrowth && file.Begins(target.Pos(), line) && file.MapOf(target) != nil {
-				return file.MapOf(target)
-			}
-		}
-	}
-	return nil
-}
-
-func kindOfCall(file *source.File, call *ast.CallExpr) Kind {
-	switch types.ExprString(call.Fun) {
-	case "append":
-		return SliceGrowth
-	case "make":
-		if _, ok := file.Underlying(call).(*types.Chan); ok {
-			return Channel
-		}
-		return Make
-	}
-	if file.Types().Types[call.Fun].IsType() && isString(file.Underlying(call)) != isString(file.Underlying(call.Args[0])) {
-		if _, boxed := file.Underlying(call).(*types.Interface); !boxed {
-			return Conversion
-		}
-	}
-	return Unknown
-}
-
-func isString(t types.Type) bool {
-	basic, ok := t.(*types.Basic)
-	return ok && basic.Info()&types.IsString != 0
 }

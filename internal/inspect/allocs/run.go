@@ -134,7 +134,7 @@ func (o Options) profile(ctx context.Context, g *toolchain.Go, p *toolchain.Pack
 	}
 	err = newAnalyzer(report, build).analyze(ctx, inputs...)
 	for _, in := range inputs {
-		if m := in.Benchmem; m != nil && math.Abs(in.Bytes-m.Bytes) > max(0.02*m.Bytes, 0.5) {
+		if m := in.Benchmem; m != nil && math.Abs(in.Bytes-m.Bytes) > max(0.02*m.Bytes, 8) {
 			report.note(fmt.Sprintf("%s allocated %.0f B an operation when profiled and %.0f B when not: its work varies from run to run.", in.Benchmark, in.Bytes, m.Bytes))
 		}
 	}

@@ -75,7 +75,7 @@ func TestOnlyTimedWorkCounts(t *testing.T) {
 		runs[strings.TrimPrefix(run.Benchmark, "Benchmark")] = run
 	}
 	timed := []string{"Reset", "Pause", "Loop", "Nested/one", `Nested/two_"quoted"`}
-	if len(runs) != len(timed)+3 {
+	if len(runs) != len(timed)+5 {
 		t.Fatalf("the runs are %v", runs)
 	}
 	for _, name := range timed {
@@ -91,8 +91,10 @@ func TestOnlyTimedWorkCounts(t *testing.T) {
 	if run := runs["Tiny"]; !near(run.Benchmem.Objects, 2, 0.02) || !near(run.Benchmem.Tiny, 1, 0.02) || !near(run.Objects, 1, 0.1) {
 		t.Errorf("Tiny has %v objects, and -benchmem %+v", run.Objects, run.Benchmem)
 	}
-	if run := runs["Spread"]; !near(run.Bytes, 64+(1<<20)/2000, 0.05) {
-		t.Errorf("Spread has %v B, and -benchmem %v", run.Bytes, run.Benchmem.Bytes)
+	for name, want := range map[string]float64{"Spread": 64 + (1<<20)/2000, "PauseRare": (1 << 20) / 1000, "Pooled": 64} {
+		if run := runs[name]; math.Abs(run.Bytes-want) > 30 {
+			t.Errorf("%s has %v B, and -benchmem %v", name, run.Bytes, run.Benchmem.Bytes)
+		}
 	}
 
 	var kept bytes.Buffer

@@ -103,9 +103,12 @@ func (a *analyzer) explain(ctx context.Context, site *Site, s *sample) {
 	if site.Library != nil {
 		site.Why = fmt.Sprintf("Inside `%s`: %s", source.ShortName(site.Library.Called), strings.ToLower(why[:1])+why[1:])
 	}
-	if isRuntime(s.stack[0].Function) {
+	switch {
+	case isRuntime(s.stack[0].Function):
 		site.Fix = "None is needed, unless it grows with the load."
-	} else if !s.stack[0].own {
+	case slices.ContainsFunc(s.stack, func(f frame) bool { return strings.HasPrefix(f.Function, "runtime.doInit") }):
+		site.Fix = "This happens once, at start-up. If the result is large and seldom used, build it on first use with `sync.OnceValue`."
+	case !s.stack[0].own:
 		site.Fix = libraryFix(site.Kind, s)
 	}
 }

@@ -19,6 +19,9 @@ import (
 	"github.com/tare/tare/internal/inspect/gobin"
 )
 
+// maxProgramBytes bounds what is read, since a profile can name any file as its binary.
+const maxProgramBytes = 1 << 30
+
 // A Shape is the sort of type that a call allocates.
 type Shape uint8
 
@@ -58,17 +61,13 @@ type Loaded struct {
 func Open(path string) (*Program, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, errors.Unwrap(err)
-	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a file")
+	} else if !info.Mode().IsRegular() || info.Size() > maxProgramBytes {
+		return nil, errors.New("it is not a file of at most 1 GiB")
 	}
 	file, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	return parse(file)
-}
-
-func parse(file []byte) (*Program, error) {
 	bin, err := gobin.Parse(file)
 	if err != nil {
 		return nil, errors.New("it is not a Go program for Linux")

@@ -37,7 +37,8 @@ const (
 // A Baseline is the stored form.
 type Baseline struct {
 	Format     int         `json:"tare_allocs_baseline"`
-	Bench      string      `json:"bench"` // the pattern that was run
+	Bench      string      `json:"bench"` // with Benchtime, the flags that a check repeats
+	Benchtime  string      `json:"benchtime"`
 	Benchmarks []Benchmark `json:"benchmarks"`
 }
 
@@ -81,8 +82,8 @@ func totals(run *allocs.Run) map[Site]float64 {
 func allocsPerOp(run *allocs.Run) int64 { return int64(run.Benchmem.Objects) }
 
 // New makes a baseline of a report of benchmarks.
-func New(r *allocs.Report, bench string) *Baseline {
-	b := &Baseline{Format: format, Bench: bench}
+func New(r *allocs.Report, bench, benchtime string) *Baseline {
+	b := &Baseline{Format: format, Bench: bench, Benchtime: benchtime}
 	for _, run := range r.Runs {
 		saved := Benchmark{run.Package, run.Benchmark, new(allocsPerOp(run)), []Site{}}
 		for site, objects := range totals(run) {

@@ -28,7 +28,7 @@ func report(name string, sites ...allocs.Site) *allocs.Report {
 func TestCheck(t *testing.T) {
 	a, b := site("p.f", 10, "a := make()", 1), site("p.g.func1", 20, "b := make()", 2)
 	added := site("p.f", 11, "c := make()", 1)
-	baseline := New(report("B", a, b), ".")
+	baseline := New(report("B", a, b), ".", "1s")
 	for name, c := range map[string]struct {
 		now    []allocs.Site
 		passed bool
@@ -64,7 +64,7 @@ func TestBenchmarksComeAndGo(t *testing.T) {
 	both := func(a, b string) *allocs.Report {
 		return &allocs.Report{Runs: append(report(a).Runs, report(b).Runs...)}
 	}
-	baseline := New(both("Kept", "Old"), ".")
+	baseline := New(both("Kept", "Old"), ".", "1s")
 	if v, err := baseline.Check(both("Kept", "New")); err != nil || !v.Passed || !slices.Equal(v.Missing, []string{"p.Old"}) || !slices.Equal(v.Unsaved, []string{"p.New"}) {
 		t.Errorf("got %+v, %v", v, err)
 	}
@@ -74,7 +74,7 @@ func TestBenchmarksComeAndGo(t *testing.T) {
 }
 
 func saved(t testing.TB) (*Baseline, []byte) {
-	b := New(report("B", site("p.f", 1, `s := "é"`, 1)), ".")
+	b := New(report("B", site("p.f", 1, `s := "é"`, 1)), ".", "1s")
 	text, err := json.MarshalIndent(b, "", " ")
 	if err != nil {
 		t.Fatal(err)

@@ -57,5 +57,7 @@ func Instrument(g *toolchain.Go) error {
 		}
 		files[name] = text
 	}
+	const benchmark = "testing/benchmark.go"
+	files[benchmark] = bytes.Replace(files[benchmark], []byte("\n\truntime.GC()\n"), []byte("\n\ttareCollect()\n"), 1)
 	return g.Overlay(files)
 }

@@ -42,7 +42,7 @@ type Runner struct {
 func (r Runner) Benchmarks(ctx context.Context, pattern, benchtime string) ([]Result, error) {
 	args := []string{"-test.run=^$", "-test.bench=" + pattern, "-test.benchtime=" + benchtime}
 	first, failure := r.pass(ctx, nil, args)
-	trials := first.trials()
+	trials := first.trials
 	if len(trials) == 0 && failure == nil {
 		return nil, ErrNoMatch
 	}
@@ -102,6 +102,7 @@ type pass struct {
 	g       *toolchain.Go
 	dir     string
 	output  tail
+	trials  []trial
 	callees map[uint64]string
 }
 
@@ -124,6 +125,7 @@ func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, e
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = r.Dir, &p.output, &p.output, time.Second
 	cmd.Env = append(cmd.Environ(), "TARE_ALLOCS_DIR="+p.dir)
 	err = cmd.Run()
+	p.trials = p.readTrials()
 	for line := range strings.Lines(p.read("callees")) {
 		var address uint64
 		var callee string
@@ -139,14 +141,11 @@ func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, e
 
 // read returns nothing for a file that the hooks had no cause to write.
 func (p *pass) read(name string) string {
-	if p.dir == "" {
-		return ""
-	}
 	text, _ := os.ReadFile(filepath.Join(p.dir, name))
 	return string(text)
 }
 
-func (p *pass) trials() []trial {
+func (p *pass) readTrials() []trial {
 	var trials []trial
 	seen := map[string]bool{}
 	for line := range strings.Lines(p.read("results")) {

@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -47,9 +48,12 @@ func (p *pass) profile(o order) (*profile.Profile, error) {
 		return nil, err
 	}
 	delta.SampleType, delta.DefaultSampleType, delta.Period = emptyProfile().SampleType, "alloc_space", o.rate
-	delta.Sample = slices.DeleteFunc(delta.Sample, func(s *profile.Sample) bool {
-		return s.Value[Objects] <= 0 || isHook(s) || o.pauses && isStray(s, o)
-	})
+	delta.Sample = slices.DeleteFunc(delta.Sample, func(s *profile.Sample) bool { return s.Value[Objects] <= 0 || isHook(s) })
+	for _, t := range p.trials {
+		if o.pauses && t.name == o.name {
+			dropStrays(delta, t)
+		}
+	}
 	for _, s := range delta.Sample {
 		s.Value = unsample(s.Value[Objects], s.Value[Bytes], o.rate)
 	}
@@ -100,10 +104,25 @@ func isHook(s *profile.Sample) bool {
 	return calls(s, "testing.tare") || len(s.Location) > 0 && len(s.Location[0].Line) > 0 && inHooks(s.Location[0].Line[0])
 }
 
-// isStray recognises what leaks in while the timer is stopped. Each processor
+// dropStrays removes what leaked in while the timer was stopped. Each processor
 // records its first allocation after sampling ends, so a goroutine that changes
-// processors during a pause leaves one sample. That is far rarer than the pauses.
-func isStray(s *profile.Sample, o order) bool { return s.Value[Objects]*50 < o.ops }
+// processors during a pause leaves one sample. Such stacks are far rarer than the
+// pauses, and add up to what the profile has beyond the timer's own count, t.
+func dropStrays(p *profile.Profile, t trial) {
+	const (
+		restartBytes = 32      // tareRate's allocation, which the timer counts
+		slackBytes   = 4 << 10 // the hooks' other allocations
+	)
+	excess := totalBytes(p) - (t.Bytes - restartBytes*t.starts) + slackBytes
+	slices.SortFunc(p.Sample, func(a, b *profile.Sample) int { return cmp.Compare(b.Value[Bytes], a.Value[Bytes]) })
+	p.Sample = slices.DeleteFunc(p.Sample, func(s *profile.Sample) bool {
+		stray := s.Value[Objects]*50 < t.starts && s.Value[Bytes] <= excess
+		if stray {
+			excess -= s.Value[Bytes]
+		}
+		return stray
+	})
+}
 
 // isFramework recognises what package testing allocates to start and end a test.
 func isFramework(s *profile.Sample) bool {

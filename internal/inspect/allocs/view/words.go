@@ -78,7 +78,7 @@ func summary(run *allocs.Run) string {
 	if run.SampleRate > 1 {
 		text += fmt.Sprintf(" These are estimates, from a sample every %s.", bytesize.Format(run.SampleRate))
 	}
-	if run.Classified < 0.9995 {
+	if run.Classified < 0.99 {
 		text += fmt.Sprintf(" %s of the bytes are of an unknown kind.", percent(1-run.Classified))
 	}
 	return text

@@ -161,11 +161,14 @@ func work(g *sync.WaitGroup, _ int) { g.Done() }
 
 func spawned() {
 	n := size
-	group.Add(2)
+	group.Add(3)
 	go work(&group, n) // want goroutine: go statement
 	go func() {        // want goroutine: go statement
 		work(&group, n)
 	}()
+	go func(m int) { // want goroutine: go statement
+		work(&group, n+m)
+	}(size) // maybe goroutine
 	group.Wait()
 }
 

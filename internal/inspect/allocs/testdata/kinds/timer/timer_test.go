@@ -4,6 +4,7 @@ package timer
 
 import (
 	"os"
+	"sync"
 	"sync/atomic"
 	"testing"
 )
@@ -53,6 +54,30 @@ func BenchmarkPause(bench *testing.B) {
 		bench.StartTimer()
 		work()
 	}
+}
+
+// What is rare but timed must not be taken for set-up.
+func BenchmarkPauseRare(bench *testing.B) {
+	for i := 0; i < bench.N; i++ {
+		bench.StopTimer()
+		bench.StartTimer()
+		if i%1000 == 0 {
+			kept.Store(make([]byte, 1<<20))
+		}
+	}
+}
+
+var pool = sync.Pool{New: func() any { return new([1 << 20]byte) }}
+
+// The pool was filled by the trial run, and must stay so.
+func BenchmarkPooled(bench *testing.B) {
+	for i := 0; i < bench.N; i++ {
+		pool.Put(pool.Get())
+		work()
+	}
+	// A processor keeps one to itself, and the next run may be on another.
+	bench.StopTimer()
+	pool.Put(pool.New())
 }
 
 func BenchmarkNested(bench *testing.B) {
