@@ -5,8 +5,10 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/pprof/profile"
 
@@ -25,6 +27,8 @@ var standardRoots = strings.Fields(`archive bufio bytes cmp compress container c
 	errors expvar flag fmt go hash html image index internal io iter log maps math mime net os path plugin reflect regexp
 	runtime simd slices sort strconv strings structs sync syscall testing text time unicode unique unsafe uuid vendor weak`)
 
+var version = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`@v[^/]*`) })
+
 // looksOwn guesses whether a function is the user's, where the go command cannot say.
 func looksOwn(f *profile.Function) bool {
 	root, _, _ := strings.Cut(source.ImportPath(f.Name), "/")
@@ -38,6 +42,14 @@ func (a *analyzer) locate(f *profile.Function) (file string, own bool) {
 	file = filepath.FromSlash(f.Filename)
 	if p := a.build.PackageOf(file); p != nil {
 		return file, p.Own
+	}
+	// A closure takes the name of the function that its maker was inlined into,
+	// so only its folder tells its package.
+	folder := version().ReplaceAllString(path.Dir(filepath.ToSlash(file)), "")
+	for more := strings.Contains(f.Name, ".func"); more; _, folder, more = strings.Cut(folder, "/") {
+		if p := a.build.Package(folder); p != nil && slices.Contains(p.GoFiles, filepath.Base(file)) {
+			return filepath.Join(p.Dir, filepath.Base(file)), p.Own
+		}
 	}
 	importPath := source.ImportPath(f.Name)
 	if importPath == "main" {

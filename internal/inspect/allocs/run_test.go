@@ -118,12 +118,12 @@ func TestOnlyTimedWorkCounts(t *testing.T) {
 
 func TestTests(t *testing.T) {
 	t.Parallel()
-	r, err := allocs.FromPackage(t.Context(), allocs.Options{Package: allocstest.Dir() + "/timer", Run: "Unit", SampleRate: 1, By: allocs.Bytes})
+	r, err := allocs.FromPackage(t.Context(), allocs.Options{Package: allocstest.Dir() + "/timer", Run: "Unit|Example", SampleRate: 1, By: allocs.Bytes})
 	if err != nil {
 		t.Fatal(err)
 	}
 	sites := slices.DeleteFunc(r.Sites, func(s allocs.Site) bool { return strings.HasPrefix(s.Function, "runtime.") })
-	if len(sites) != 1 || sites[0].Amount != (allocs.Amount{Bytes: 640, Objects: 10}) || r.Runs[0].Benchmem != nil {
+	if len(sites) != 1 || sites[0].Amount != (allocs.Amount{Bytes: 704, Objects: 11}) || r.Runs[0].Benchmem != nil {
 		t.Errorf("the sites are %+v", sites)
 	}
 }

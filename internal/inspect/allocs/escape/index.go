@@ -175,7 +175,7 @@ func match(records []*Record, skip int, stack []Pos, depth int) (found []*Record
 			found = nil
 		}
 		if !slices.ContainsFunc(found, func(old *Record) bool {
-			return n < len(old.Frames) || old.Frames[0] == r.Frames[0] && old.Expr == r.Expr && old.Form() == r.Form()
+			return n < len(old.Frames) || old.Frames[0] == r.Frames[0] && old.Form() == r.Form()
 		}) {
 			found = append(found, r)
 		}

@@ -48,6 +48,7 @@ func TestRecordsBelongToOneInlinedCall(t *testing.T) {
 	lib, first, second := Pos{File: "lib.go", Line: 3}, Pos{File: "main.go", Line: 10}, Pos{File: "main.go", Line: 20}
 	x := NewIndex(nil, source.NewSet(nil))
 	x.add(nil, []Record{{Expr: "alone", Frames: []Pos{lib}}, {Expr: "inlined", Frames: []Pos{lib, first}}})
+	x.add(nil, []Record{{Expr: "lib.alone", Frames: []Pos{lib}}}) // as a package that imports it logs it
 	for _, c := range []struct {
 		caller Pos
 		depth  int

@@ -27,7 +27,7 @@ const (
 	Unsized
 )
 
-// maxCalls is how many of the user's functions a chain is followed into.
+// maxCalls is how many of the user's functions and literals a chain is followed into.
 const maxCalls = 3
 
 // Explain says what happens to a record's value, as the rest of a sentence that
@@ -89,7 +89,10 @@ func (n *narrator) tell(r *Record, calls int) Cause {
 		return Goroutine
 	case n.within(s.At, token.DEFER):
 		n.say("is deferred in a loop")
-	case n.pass(s):
+	case s.Reason == "reference", n.pass(s): // the first follows a capture
+		if holder := n.holder(r); holder != nil && calls > 0 {
+			return n.tell(holder, calls-1)
+		}
 		n.say("is itself on the heap")
 	default:
 		n.say("escapes (the compiler says %q)", s.Reason)
@@ -119,6 +122,24 @@ func (n *narrator) pass(s Step) bool {
 		return false
 	}
 	return true
+}
+
+// holder returns the record of the closure or literal that a chain ends in, or nil.
+func (n *narrator) holder(r *Record) *Record {
+	last := r.Steps[len(r.Steps)-1]
+	file := n.sources.File(last.At.File)
+	for _, node := range slices.Backward(file.On(last.At.Line)) {
+		if _, ok := node.(ast.Expr); !ok {
+			continue
+		}
+		at := Pos{File: last.At.File, Line: file.LineOf(node.Pos())}
+		for _, other := range n.byLine[at] {
+			if other != r && last.To == "{storage for "+other.Expr+"}" && file.Pos(at.Line, other.Frames[0].Column) == node.Pos() && slices.Equal(other.Frames[1:], r.Frames[1:]) {
+				return other
+			}
+		}
+	}
+	return nil
 }
 
 func (n *narrator) callAt(at Pos) (*source.File, *ast.CallExpr) {

@@ -126,9 +126,9 @@ func dropStrays(p *profile.Profile, t trial) {
 
 // isFramework recognises what package testing allocates to start and end a test.
 func isFramework(s *profile.Sample) bool {
-	if calls(s, "testing.(*M).Run") {
+	if calls(s, "testing.(*M).Run") || calls(s, "testing.runExample") {
 		// Examples run on the main goroutine too.
-		return !has(s, func(line profile.Line) bool { return line.Function.Name == "testing.runExample" })
+		return !has(s, func(line profile.Line) bool { return strings.Contains(line.Function.Name, ".Example") })
 	}
 	if calls(s, "testing.tRunner.func") { // after the test has returned
 		return !calls(s, "testing.(*common).runCleanup")

@@ -80,7 +80,8 @@ func (f *File) Line(line int) string {
 	return strings.TrimSpace(f.Lines[line-1])
 }
 
-func (f *File) lineOf(pos token.Pos) int { return f.tokens.PositionFor(pos, false).Line }
+// LineOf returns the line of a position in the file.
+func (f *File) LineOf(pos token.Pos) int { return f.tokens.PositionFor(pos, false).Line }
 
 // Pos returns the position of a line and column, as the compiler counts them.
 func (f *File) Pos(line, column int) token.Pos {
@@ -95,7 +96,7 @@ func (f *File) On(line int) []ast.Node {
 	var nodes []ast.Node
 	if f.Pos(line, 1).IsValid() {
 		ast.Inspect(f.syntax, func(n ast.Node) bool {
-			touches := n != nil && f.lineOf(n.Pos()) <= line && line <= f.lineOf(n.End())
+			touches := n != nil && f.LineOf(n.Pos()) <= line && line <= f.LineOf(n.End())
 			if touches {
 				nodes = append(nodes, n)
 			}
@@ -106,12 +107,12 @@ func (f *File) On(line int) []ast.Node {
 }
 
 // Begins reports whether pos is on a line.
-func (f *File) Begins(pos token.Pos, line int) bool { return f.lineOf(pos) == line }
+func (f *File) Begins(pos token.Pos, line int) bool { return f.LineOf(pos) == line }
 
 // Declaration returns the first and last lines of the declaration around a line.
 func (f *File) Declaration(line int) (first, last int) {
 	if nodes := f.On(line); len(nodes) > 1 {
-		return f.lineOf(nodes[1].Pos()), f.lineOf(nodes[1].End())
+		return f.LineOf(nodes[1].Pos()), f.LineOf(nodes[1].End())
 	}
 	return line, line
 }
@@ -136,7 +137,7 @@ func (f *File) Fits(function string, start, line int) bool {
 	return slices.ContainsFunc(nodes, func(n ast.Node) bool {
 		switch n.(type) {
 		case *ast.FuncDecl, *ast.FuncLit, *ast.RangeStmt, *ast.GoStmt, *ast.DeferStmt: // each can become a function
-			return f.lineOf(n.Pos()) == start
+			return f.LineOf(n.Pos()) == start
 		}
 		return false
 	})

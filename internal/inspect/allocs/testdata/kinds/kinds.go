@@ -50,7 +50,7 @@ func All() {
 
 var cases = []func(){
 	func() { write(Out) }, func() { relay(Out) }, func() { keptPoint = returned() }, inlined, indirect, stored, sent, large,
-	made, unsized, grown, mapped, converted, joined, boxed, formatted, closed, method, spawned, channel, two, library, generic,
+	made, unsized, grown, mapped, converted, joined, boxed, formatted, closed, captured, method, spawned, channel, two, library, generic,
 }
 
 //go:noinline
@@ -149,6 +149,14 @@ func formatted() {
 func closed() {
 	n := size
 	keptFunc = func() int { return n + len(text) } // want closure: is stored in `keptFunc`
+}
+
+func captured() {
+	counts := [3]int{}      // want escape: `counts` is captured by a closure, which is stored in `keptFunc`
+	keptFunc = func() int { // want closure: is stored in `keptFunc`
+		counts[0]++
+		return counts[0]
+	}
 }
 
 func method() {

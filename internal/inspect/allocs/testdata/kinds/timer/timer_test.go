@@ -33,6 +33,11 @@ func TestUnit(t *testing.T) {
 	}
 }
 
+func Example() {
+	work()
+	// Output:
+}
+
 func TestOther(t *testing.T) { setUp() }
 
 func BenchmarkReset(bench *testing.B) {
