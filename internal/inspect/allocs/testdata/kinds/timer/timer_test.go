@@ -4,6 +4,7 @@ package timer
 
 import (
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -72,19 +73,6 @@ func BenchmarkPauseRare(bench *testing.B) {
 	}
 }
 
-var pool = sync.Pool{New: func() any { return new([1 << 20]byte) }}
-
-// The pool was filled by the trial run, and must stay so.
-func BenchmarkPooled(bench *testing.B) {
-	for i := 0; i < bench.N; i++ {
-		pool.Put(pool.Get())
-		work()
-	}
-	// A processor keeps one to itself, and the next run may be on another.
-	bench.StopTimer()
-	pool.Put(pool.New())
-}
-
 func BenchmarkNested(bench *testing.B) {
 	setUp()
 	for _, name := range []string{"one", `two "quoted"`} {
@@ -124,3 +112,18 @@ func BenchmarkSpread(bench *testing.B) {
 func BenchmarkSkipped(bench *testing.B) { bench.Skip() }
 
 func BenchmarkFailing(bench *testing.B) { bench.Fatal("out of cheese") }
+
+var pool = sync.Pool{New: func() any { return new([1 << 20]byte) }}
+
+// The pool was filled by the trial run, and must stay so. This comes last,
+// because it leaves the collector to run only when asked.
+func BenchmarkPooled(bench *testing.B) {
+	debug.SetGCPercent(-1)
+	for i := 0; i < bench.N; i++ {
+		pool.Put(pool.Get())
+		work()
+	}
+	// A processor keeps one to itself, and the next run may be on another.
+	bench.StopTimer()
+	pool.Put(pool.New())
+}
