@@ -27,8 +27,10 @@ func newRoot() *cobra.Command {
   tare explain 4242                 explain one, while it runs
   tare run -- ./server              run one, and explain it at its peak
   tare tune --max-cpu +10% -- ./job find its best GOGC or GOMEMLIMIT
-  tare gctrace gc.log               read a GODEBUG=gctrace=1 log`,
+  tare gctrace gc.log               read a GODEBUG=gctrace=1 log
+  tare allocs --bench . ./pkg       find the lines that allocate
+  tare record decode --schema S F   print a FlatBuffers record as JSON`,
 	}
-	root.AddCommand(newExplain(), newRun(), newGctrace(), newTune(), newRecord())
+	root.AddCommand(newExplain(), newRun(), newGctrace(), newTune(), newAllocs(), newRecord())
 	return root
 }
