@@ -128,8 +128,8 @@ func u64(data []byte, off uint64) uint64 {
 	return 0
 }
 
-// at returns up to n bytes of the file that are loaded at addr.
-func (b *Binary) at(addr, n uint64) []byte {
+// At returns up to n bytes of the file that are loaded at addr.
+func (b *Binary) At(addr, n uint64) []byte {
 	for _, s := range b.Segments {
 		if addr >= s.Addr && addr-s.Addr < uint64(len(s.data)) {
 			return clip(s.data, addr-s.Addr, n)
@@ -174,7 +174,7 @@ func (b *Binary) relocations(yield func(addr, value uint64) bool) {
 			size = le.Uint64(d[8:])
 		}
 	}
-	for r := b.at(table, size); len(r) >= 24; r = r[24:] {
+	for r := b.At(table, size); len(r) >= 24; r = r[24:] {
 		if !yield(le.Uint64(r), le.Uint64(r[16:])) {
 			return
 		}

@@ -48,8 +48,8 @@ func (b *Binary) parseBuild(record []byte) {
 		b.Version, rest = varString(record[32:], maxVersionLen)
 		modinfo, _ = varString(rest, maxModinfoLen)
 	} else if record[14] == 8 {
-		header := b.at(u64(record, 16), 16)
-		b.Version = string(b.at(u64(header, 0), min(u64(header, 8), maxVersionLen)))
+		header := b.At(u64(record, 16), 16)
+		b.Version = string(b.At(u64(header, 0), min(u64(header, 8), maxVersionLen)))
 	}
 	if m := regexp.MustCompile(`^go1\.(\d{1,3})($|[. ]|rc|beta)`).FindStringSubmatch(b.Version); m != nil {
 		b.Minor, _ = strconv.Atoi(m[1])

@@ -33,7 +33,7 @@ func (b *Binary) Refs(f Func) []Ref {
 			refs = append(refs, Ref{addr, access})
 		}
 	}
-	code := b.at(f.Entry, min(f.End-f.Entry, maxCodeLen))
+	code := b.At(f.Entry, min(f.End-f.Entry, maxCodeLen))
 	switch b.Arch {
 	case "amd64":
 		refsAMD64(code, f.Entry, note)

@@ -69,7 +69,7 @@ func (b *Binary) Table() (*Table, error) {
 	// words point at it and just past it. Data is far smaller than the rest.
 	tried := 0
 	for addr, header := range b.pointers {
-		if !bytes.Equal(b.at(header, 6), magic) {
+		if !bytes.Equal(b.At(header, 6), magic) {
 			continue
 		}
 		if t := b.tableAt(header, b.words(addr)); t != nil {
@@ -101,7 +101,7 @@ func (b *Binary) pointers(yield func(addr, value uint64) bool) {
 
 // words reads a moduledata as it will be after relocation.
 func (b *Binary) words(addr uint64) (w [moduleWords]uint64) {
-	data := b.at(addr, 8*moduleWords)
+	data := b.At(addr, 8*moduleWords)
 	for i := range w {
 		w[i] = u64(data, 8*uint64(i))
 	}
@@ -116,7 +116,7 @@ func (b *Binary) words(addr uint64) (w [moduleWords]uint64) {
 }
 
 func (b *Binary) tableAt(addr uint64, module [moduleWords]uint64) *Table {
-	data := b.at(addr, 1<<32)
+	data := b.At(addr, 1<<32)
 	if len(data) < 72 || data[7] != 8 || module[moduleNames] != addr+u64(data, 32) {
 		return nil
 	}
@@ -219,7 +219,7 @@ func (t *Table) tables(f []byte) (start, npcdata, nfuncdata uint64) {
 func (t *Table) funcdata(f []byte, index, off, n uint64) []byte {
 	start, npcdata, nfuncdata := t.tables(f)
 	if at := u32(f, start+4*(npcdata+index)); index < nfuncdata && at != ^uint32(0) {
-		return t.bin.at(t.gofunc+uint64(at)+off, n)
+		return t.bin.At(t.gofunc+uint64(at)+off, n)
 	}
 	return nil
 }

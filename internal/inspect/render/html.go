@@ -12,6 +12,12 @@ import (
 //go:embed page.html
 var pageTemplate string
 
+//go:embed style.css
+var stylesheet string
+
+// Stylesheet returns the style that all of tare's pages share.
+func Stylesheet() template.CSS { return template.CSS(stylesheet) }
+
 // A page is what the one template draws. It leaves out the empty sections.
 type page struct {
 	Title, Subtitle string
@@ -57,6 +63,7 @@ func (p *page) write(w io.Writer, points []report.Point) (err error) {
 		"percent": func(part int64) float64 { return 100 * share(part, p.RSS) },
 		"paste":   func(f report.Finding) string { paste, _ := splitFix(f); return paste },
 		"why":     func(f report.Finding) string { _, why := splitFix(f); return why },
+		"style":   Stylesheet,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err

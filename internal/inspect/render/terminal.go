@@ -122,3 +122,10 @@ func signed(bytesPerSecond float64) string {
 }
 
 func share(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }
+
+// Paragraph wraps text, with label before its first line and blanks before the rest.
+func (t Terminal) Paragraph(label, text string) string {
+	s := screen{Terminal: t}
+	s.paragraph(normal, label, text)
+	return s.text.String()
+}
