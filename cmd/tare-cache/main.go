@@ -30,7 +30,8 @@ Only the listeners that are named run; with none named, --redis is ` + defaultRe
 An address is host:port or the path of a Unix socket. Each flag can also be set
 from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the password.`,
 		Example: `  tare-cache
-  tare-cache --memory 1GiB --redis 127.0.0.1:6379 --memcached 127.0.0.1:11211 --http 127.0.0.1:9121`,
+  tare-cache --memory 1GiB --redis 127.0.0.1:6379 --memcached 127.0.0.1:11211 --http 127.0.0.1:9121
+  tare-cache --http 127.0.0.1:9091 --prometheus http://127.0.0.1:9090`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := cli.FlagsFromEnv(cmd.Flags(), "TARE_CACHE"); err != nil {
@@ -59,6 +60,11 @@ from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the pass
 	f.StringVar(&config.Redis, "redis", "", "serve Redis clients at this `address`")
 	f.StringVar(&config.Memcached, "memcached", "", "serve memcached clients at this `address`")
 	f.StringVar(&config.HTTP, "http", "", "serve /metrics, /healthz and /readyz at this `address`")
+	f.StringVar(&config.Prometheus.URL, "prometheus", "", "also serve, at --http, the query API of the Prometheus at this `URL`")
+	f.DurationVar(&config.Prometheus.Settle, "prometheus-settle", config.Prometheus.Settle, "store no result that is newer than this")
+	f.DurationVar(&config.Prometheus.TTL, "prometheus-ttl", config.Prometheus.TTL, "keep results for this long")
+	f.DurationVar(&config.Prometheus.Timeout, "prometheus-timeout", config.Prometheus.Timeout, "wait this long for Prometheus")
+	f.StringSliceVar(&config.Prometheus.DropHeaders, "prometheus-drop-header", nil, "do not forward the headers with these `names`")
 	f.Var(&config.MaxValue, "max-value", "the largest value, if --memory allows it")
 	f.IntVar(&config.MaxConnections, "max-connections", config.MaxConnections, "the most connections, if --memory allows them")
 	f.StringVar(&config.PasswordFile, "password-file", "", "require the password in this `file`")

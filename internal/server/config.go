@@ -15,12 +15,15 @@ import (
 	"github.com/tare/tare/cache"
 	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/server/ledger"
+	"github.com/tare/tare/internal/server/prometheus"
 )
 
 // Config is a server's settings. Errors name them by their flags.
 type Config struct {
 	// Addresses of the listeners. One that is empty does not run.
 	Redis, Memcached, HTTP string
+	// Prometheus puts a proxy on the HTTP listener.
+	Prometheus prometheus.Config
 
 	Memory         bytesize.Size
 	MaxValue       bytesize.Size
@@ -40,7 +43,7 @@ type Config struct {
 
 // Defaults returns the default settings, which name no listener.
 func Defaults() Config {
-	return Config{Memory: 256 << 20, MaxValue: 16 << 20, MaxConnections: 65_000, Log: slog.Default()}
+	return Config{Memory: 256 << 20, MaxValue: 16 << 20, MaxConnections: 65_000, Prometheus: prometheus.Defaults(), Log: slog.Default()}
 }
 
 const (
@@ -58,8 +61,8 @@ func (c *Config) Check() error {
 		return errors.New("--max-value is from 1KiB to 512MiB")
 	case c.MaxConnections < 1:
 		return errors.New("--max-connections is at least 1")
-	case c.Redis == "" && c.Memcached == "":
-		return errors.New("there is no cache listener: add --redis or --memcached")
+	case c.Redis == "" && c.Memcached == "" && c.Prometheus.URL == "":
+		return errors.New("there is no cache listener: add --redis, --memcached or --prometheus")
 	case c.Password != "" && c.PasswordFile != "":
 		return errors.New("the password is both in the environment and in --password-file: give one")
 	case len(c.Password) > maxPasswordBytes:
@@ -68,6 +71,9 @@ func (c *Config) Check() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.TLSClientCA != "" && c.TLSCert == "":
 		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
+	}
+	if err := c.checkProxy(); err != nil {
+		return err
 	}
 	protected := c.Password != "" || c.PasswordFile != "" || c.TLSCert != "" || c.Unprotected
 	for _, l := range c.listeners() {

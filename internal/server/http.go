@@ -1,6 +1,9 @@
 package server
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -16,10 +19,55 @@ import (
 // for a few scrapers and probes, which wait their turn beyond this.
 const maxHTTPConns = 16
 
+// checkProxy finds the mistakes in the settings of the Prometheus proxy.
+func (c *Config) checkProxy() error {
+	if c.Prometheus.URL == "" {
+		return nil
+	}
+	if c.HTTP == "" {
+		return errors.New("--prometheus needs --http, the address at which to serve its API")
+	}
+	// The Authorization header is the upstream's, so the password cannot guard the proxy.
+	if a, err := parseAddress(c.HTTP); err == nil && !a.local && c.TLSCert == "" && !c.Unprotected {
+		return fmt.Errorf("--http %s lets other machines query --prometheus, which no password here covers: add --tls-cert, or else --unprotected", c.HTTP)
+	}
+	return c.Prometheus.Check()
+}
+
+// startHTTP serves the HTTP listener, if there is one, until stop is called.
+func (s *Server) startHTTP() (stop func()) {
+	ln := s.listeners["http"]
+	if ln == nil {
+		return func() {}
+	}
+	server := s.httpServer()
+	go func() {
+		if s.proxy != nil {
+			_ = s.proxy.Serve(server, ln, s.tls) // it ends as serveHTTP does
+		} else {
+			serveHTTP(server, ln)
+		}
+	}()
+	s.state.Log.Info("listening", "protocol", "http", "address", ln.Addr().String())
+	return func() {
+		if s.proxy != nil {
+			defer s.proxy.Close()
+			ctx, cancel := context.WithTimeout(context.Background(), drainLimit)
+			defer cancel()
+			_ = server.Shutdown(ctx) // Close cuts off what is left
+		}
+		_ = ln.Close()
+		_ = server.Close()
+	}
+}
+
 // httpServer serves counts and health. It has no route to any key.
 func (s *Server) httpServer() *http.Server {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics{s}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if s.proxy != nil {
+		registry.MustRegister(s.proxy)
+	}
 	mux := http.NewServeMux()
 	// A compressor would cost a MiB, to save a few KiB.
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
@@ -31,16 +79,15 @@ func (s *Server) httpServer() *http.Server {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	server := &http.Server{
+	return &http.Server{
 		Handler: mux, MaxHeaderBytes: 8 << 10, ReadTimeout: 2 * time.Second, WriteTimeout: 5 * time.Second,
 		ErrorLog: slog.NewLogLogger(s.state.Log.Handler(), slog.LevelWarn),
 	}
-	server.SetKeepAlivesEnabled(false)
-	return server
 }
 
 // serveHTTP serves at most maxHTTPConns at a time, until the server is closed.
 func serveHTTP(server *http.Server, ln net.Listener) {
+	server.SetKeepAlivesEnabled(false)
 	slots := make(chan struct{}, maxHTTPConns)
 	server.ConnState = func(_ net.Conn, state http.ConnState) {
 		switch state {

@@ -20,6 +20,7 @@ import (
 	"github.com/tare/tare/internal/server/keyspace"
 	"github.com/tare/tare/internal/server/ledger"
 	"github.com/tare/tare/internal/server/memcached"
+	"github.com/tare/tare/internal/server/prometheus"
 	"github.com/tare/tare/internal/server/redis"
 	"github.com/tare/tare/internal/server/shared"
 	"github.com/tare/tare/internal/server/wire"
@@ -46,6 +47,7 @@ type Server struct {
 	ownsProcess bool
 	redis       *redis.Protocol
 	memcached   *memcached.Protocol
+	proxy       *prometheus.Proxy       // or nil
 	listeners   map[string]net.Listener // by the name of their flag
 	draining    atomic.Bool
 }
@@ -72,6 +74,11 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 		Log: c.Log, Version: c.Version, Started: time.Now(), Password: shared.NewPassword(password), ValueLimit: int(c.MaxValue),
 	}
 	s.redis, s.memcached = redis.New(s.state), memcached.New(s.state)
+	if c.Prometheus.URL != "" {
+		if s.proxy, err = prometheus.New(c.Prometheus, cache, books, c.Log); err != nil {
+			return nil, err
+		}
+	}
 
 	for _, l := range c.listeners() {
 		a, err := parseAddress(l.address)
@@ -99,13 +106,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.ownsProcess && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	if ln := s.listeners["http"]; ln != nil {
-		server := s.httpServer()
-		go serveHTTP(server, ln)
-		defer ln.Close()
-		defer server.Close()
-		state.Log.Info("listening", "protocol", "http", "address", ln.Addr().String())
-	}
+	stopHTTP := s.startHTTP()
 	var accepting sync.WaitGroup
 	for name, protocol := range map[string]wire.Protocol{"redis": s.redis, "memcached": s.memcached} {
 		if ln := s.listeners[name]; ln != nil {
@@ -123,6 +124,7 @@ func (s *Server) Run(ctx context.Context) error {
 	state.Log.Info("draining", "connections", state.Hub.Stats().Open)
 	accepting.Wait()
 	state.Hub.Drain(drainLimit)
+	stopHTTP()
 	state.Ledger.Close()
 	return state.Keys.Close()
 }

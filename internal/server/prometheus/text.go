@@ -1,0 +1,106 @@
+package prometheus
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"math"
+	"strconv"
+)
+
+// The text of a range query's answer, around its labels, times and values.
+const (
+	matrixStart = `{"status":"success","data":{"resultType":"matrix","result":[`
+	seriesStart = `{"metric":`
+	valuesStart = `,"values":[`
+	seriesEnd   = `]}`
+	matrixEnd   = `]}}`
+
+	maxValueBytes = len("-0.0000012345678901234567")
+)
+
+// appendTime writes milliseconds as Prometheus does.
+func appendTime(dst []byte, ms int64) []byte {
+	dst = strconv.AppendInt(dst, ms/1000, 10)
+	if f := ms % 1000; f != 0 {
+		dst = append(dst, '.', byte('0'+f/100), byte('0'+f/10%10), byte('0'+f%10))
+	}
+	return dst
+}
+
+// appendValue writes a float as Prometheus does.
+func appendValue(dst []byte, v float64) []byte {
+	abs := math.Abs(v)
+	if abs != 0 && (abs < 1e-6 || abs >= 1e21) {
+		return strconv.AppendFloat(dst, v, 'e', -1, 64)
+	}
+	// No two decimals of at most 15 digits are the same float, so one that reads
+	// back is the shortest form. This way takes a third of the time.
+	millionths := int64(abs*1e6 + 0.5)
+	if abs >= 1e9 || float64(millionths)/1e6 != abs {
+		return strconv.AppendFloat(dst, v, 'f', -1, 64)
+	}
+	if math.Signbit(v) {
+		dst = append(dst, '-')
+	}
+	dst = strconv.AppendInt(dst, millionths/1e6, 10)
+	if f := millionths % 1e6; f != 0 {
+		hi, lo := &triples[f/1000], &triples[f%1000]
+		dst = append(dst, '.', hi[0], hi[1], hi[2], lo[0], lo[1], lo[2])
+		zeros := lo[3] + lo[3]/3*hi[3]
+		dst = dst[:len(dst)-int(zeros)]
+	}
+	return dst
+}
+
+// triples holds three digits of each number, and how many zeros they end in.
+var triples = func() (all [1000][4]byte) {
+	for i := range all {
+		digits := []byte{byte('0' + i/100), byte('0' + i/10%10), byte('0' + i%10)}
+		all[i] = [4]byte{digits[0], digits[1], digits[2], byte(3 - len(bytes.TrimRight(digits, "0")))}
+	}
+	return all
+}()
+
+// stringLen returns the length of the JSON string that text starts with, or zero.
+func stringLen(text []byte) int {
+	for i := 1; i < len(text) && text[0] == '"'; i++ {
+		switch text[i] {
+		case '"':
+			return i + 1
+		case '\\':
+			i++
+		}
+	}
+	return 0
+}
+
+// compareLabels orders two of the JSON objects that labelsLen accepts, as
+// Prometheus orders series: by each name and value in turn.
+func compareLabels(a, b []byte) int {
+	if bytes.Equal(a, b) {
+		return 0
+	}
+	for {
+		a, b = a[min(1, len(a)):], b[min(1, len(b)):] // a brace, colon or comma
+		m, n := stringLen(a), stringLen(b)
+		if m == 0 || n == 0 {
+			return cmp.Compare(m, n)
+		}
+		if !bytes.Equal(a[:m], b[:n]) {
+			if order := bytes.Compare(unquote(a[:m]), unquote(b[:n])); order != 0 {
+				return order
+			}
+		}
+		a, b = a[m:], b[n:]
+	}
+}
+
+func unquote(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	var text string
+	_ = json.Unmarshal(quoted, &text) // labelsLen has checked it
+	return []byte(text)
+}

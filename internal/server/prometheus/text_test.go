@@ -1,0 +1,107 @@
+package prometheus
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"hash/crc32"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/tare/tare/series"
+)
+
+func TestStepwise(t *testing.T) {
+	for want, queries := range map[bool][]string{true: {
+		`up`, `1e-3 + .5`, `-up`, `job:rate:5m{a="@",b=~'\'topk(',"c.d"!="x"} offset 1h30m`, "{a=`\\`}", `topk_total / range_total`,
+		`SUM BY (a, "b") (rate(x[5m])) / ignoring(a) group_left(c) sum(y) without (start)`, `a > bool 0 or b unless on () c`,
+		`max_over_time(rate(x[1m])[1h : 5m] offset 1d)`, "up # topk(1, up @ 5) \r\n + time()", `quantile(0.9, x)`, `a * on(b) group_left c`,
+		`histogram_quantile(0.9, sum by (le) (rate(x_bucket[5m])))`, `label_replace(x, "a", "$1", "b", "(.*)") == Inf`,
+	}, false: {
+		``, `up @ 100`, `max_over_time((up @ end())[1h:])`, `start()`, `time() - end()`, `vector(range())`, `rate(x[range()])`, `rate(x[step()])`,
+		`limitk(1, up)`, `limit_ratio(0.5, up)`, `topk(1, up)`, `TopK (1, up)`, "bottomk # why\n by (a) (1, up)", `topk without () (1, up)`,
+		`up offset -5m`, `up OFFSET (-5m)`, `up offset +-5m`, `up offset 1h-2h`, `up[1h:] offset - 1m`, `rate(x[5m] smoothed)`, `up smoothed`, `x[5m] anchored`,
+		`new_function(up)`, `sort(up)`, `info(up)`, `sum(up) limit 3`, `up default 0`, `with (a = up) a`, `quantile(scalar(x), y)`, `a + fill(0) b`,
+		`{a="1" @}`, `{a="`, `up{`, `sum by (a`, "up #\r\" \n @ 5 #\"", `é`, `up +`,
+	}} {
+		for _, query := range queries {
+			if stepwise(query) != want {
+				t.Errorf("stepwise(%q) is not %v", query, want)
+			}
+		}
+	}
+}
+
+func FuzzStepwise(f *testing.F) {
+	f.Add(`sum by (a) (rate(x{b="c"}[5m] offset 1h)) # d`)
+	f.Fuzz(func(t *testing.T, query string) {
+		if stepwise(query) && (stepwise(query+"\n@ 5") || stepwise(query+"\nor topk(1, x)")) {
+			t.Errorf("%q hides what follows it", query)
+		}
+	})
+}
+
+func TestValuesAreWrittenAsPrometheusDoes(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for range 200_000 {
+		v := float64(r.Int64()>>r.IntN(63)) / math.Pow10(r.IntN(12))
+		if v = math.Float64frombits(math.Float64bits(v) + uint64(r.IntN(4)/3) + uint64(r.IntN(2))<<63); r.IntN(10) == 0 {
+			v = math.Float64frombits(r.Uint64())
+		}
+		format := byte('f')
+		if v != 0 && (math.Abs(v) < 1e-6 || math.Abs(v) >= 1e21) {
+			format = 'e'
+		}
+		if got, want := string(appendValue(nil, v)), strconv.FormatFloat(v, format, -1, 64); got != want || len(got) > maxValueBytes {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+}
+
+// What the reader accepts must be JSON, and must be the text of what it read.
+func FuzzMatrix(f *testing.F) {
+	f.Add(`{"metric":{"a":"\u003c","b":""},"values":[[1.500,"1"],[3,"NaN"]]},{"metric":{"a":"="},"values":[[2,"-1e-07"]]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		body, g := []byte(matrixOf(text)), grid{0, 500}
+		var shape outline
+		if whole := shape.add(body) && shape.closed; json.Valid(body) && !whole {
+			t.Fatal("the outline refuses valid JSON")
+		}
+		var all []string
+		m := matrixReader{rest: body, grid: g, steps: span{2, 1000}}
+		if m.read(func(int64) int64 { return 1000 }, func(labels []byte, points []series.Point) bool {
+			var values []byte
+			for _, p := range points {
+				values = append(appendValue(append(appendTime(append(values, ",["...), g.time(p.Time)), `,"`...), p.Value), `"]`...)
+			}
+			all = append(all, seriesStart+string(labels)+valuesStart+string(values[1:])+seriesEnd)
+			return true
+		}) && (strings.Join(all, ",") != text || statusOf(body, true) != success) {
+			t.Fatalf("read as %s", all)
+		}
+	})
+}
+
+func FuzzTable(f *testing.F) {
+	chunk := series.AppendChunk(nil, []series.Point{{Time: 3, Value: 1}})
+	f.Add(append([]byte{9, 1, 0, 5, 2, '{', '}', byte(len(chunk))}, chunk...))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		tbl := openTable(7, &buffer{data: binary.LittleEndian.AppendUint32(data[:len(data):len(data)], crc32.ChecksumIEEE(data))})
+		if tbl == nil {
+			return
+		}
+		for _, s := range tbl.spans {
+			if s.empty() || s.within(windowSpan(7)) != s {
+				t.Fatalf("a span is %v", s)
+			}
+		}
+		eachSeries([]*table{tbl, tbl}, func(labels []byte, at []*cursor) bool {
+			if len(at) != 2 {
+				t.Fatalf("%q differs from itself", labels)
+			}
+			return true
+		})
+	})
+}
