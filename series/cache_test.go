@@ -386,3 +386,42 @@ func TestAHitDoesNotAllocate(t *testing.T) {
 		t.Errorf("%v allocations, %d points, %+v", n, len(points), f.Stats())
 	}
 }
+
+func TestWindowsOnDiskAndAfterARestart(t *testing.T) {
+	const end, late = 400_000, 5000 // the chunks are three times the RAM
+	dir := t.TempDir()
+	var edition int64
+	open := func() *Cache {
+		c, err := New(newStore(t, cache.Options{MaxBytes: 1 << 20, Dir: dir, MaxDiskBytes: 64 << 20}), Options{
+			Window: 500 * time.Millisecond,
+			Load: func(_ context.Context, name string, from, to int64) ([]Point, error) {
+				if from < late {
+					return noise(name, from, to, edition), nil
+				}
+				return noise(name, from, to, 0), nil
+			},
+		})
+		must(t, err)
+		return c
+	}
+	readAll := func(c *Cache) {
+		for from := int64(0); from < end; from += 500 {
+			want := noise("a", from, from+500, edition*min(1, max(0, late-from)))
+			if got, err := c.Range(t.Context(), nil, "a", from, from+500); err != nil || !same(got, want) {
+				t.Fatalf("the window at %d is wrong (error: %v)", from, err)
+			}
+		}
+	}
+	c := open()
+	readAll(c)
+	edition++
+	must(t, c.Invalidate("a", late/2, late))
+	must(t, c.Invalidate("a", math.MinInt64, late/2))
+	must(t, c.store.Close())
+
+	c = open()
+	readAll(c)
+	if c.Stats().Hits == 0 || c.store.Stats().Disk.Reads == 0 {
+		t.Errorf("the test proved little: %+v, %+v", c.Stats(), c.store.Stats())
+	}
+}

@@ -13,7 +13,8 @@ import (
 // Queries that are under way may still return the old points; later ones do not.
 //
 // The range may be of any length, such as math.MinInt64 to math.MaxInt64 for a
-// whole series. One of over MaxWindows goes through every key of the store.
+// whole series. One of over MaxWindows goes through every key of the store,
+// and reads those that are on disk.
 func (c *Cache) Invalidate(name string, from, to int64) error {
 	windows, err := c.windows(name, from, to)
 	if err != nil {

@@ -1,0 +1,68 @@
+// Series measures the series package and tare-cache --prometheus, and prints the
+// tables of docs/series-benchmarks.md. It reads the corpus at $TARE_CORPUS, and
+// runs the Prometheus that .ci/setup.d/series.sh unpacks.
+//
+//	go run -C bench ./series
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/tare/tare/bench/internal/child"
+	"github.com/tare/tare/bench/internal/table"
+)
+
+type bench struct {
+	ctx        context.Context
+	dir        string // for files, removed at the end
+	rounds     int
+	corpus     []group
+	prometheus *server // once a section has needed it
+	targets    table.Targets
+}
+
+func main() {
+	child.Serve(runStep)
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	var b bench
+	only := flag.String("only", "size,codec,speed,memory,steps", "the sections to run")
+	flag.IntVar(&b.rounds, "rounds", 15, "interleaved rounds of each timing")
+	flag.Parse()
+	b.rounds = max(b.rounds, 1)
+	b.ctx, _ = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	if b.corpus, err = readGroups("server", "traffic", "temperature", "fleet", "can"); err != nil {
+		return err
+	}
+	if b.dir, err = os.MkdirTemp("", "tare-bench"); err != nil {
+		return err
+	}
+	defer func() {
+		if b.prometheus != nil {
+			b.prometheus.stop()
+		}
+		_ = os.RemoveAll(b.dir)
+	}()
+	sections := map[string]func() error{"size": b.size, "codec": b.codec, "speed": b.speed, "memory": b.memory, "steps": b.steps}
+	for name := range strings.SplitSeq(*only, ",") {
+		if sections[name] == nil {
+			return fmt.Errorf("-only: there is no section %q", name)
+		}
+		if err := sections[name](); err != nil {
+			return err
+		}
+	}
+	b.targets.Print()
+	return nil
+}
