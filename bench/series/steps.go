@@ -26,7 +26,7 @@ const (
 	stepReads = 100_000
 
 	// The disk tier drops what comes faster than the disk takes it.
-	fillBytesPerSecond = 200 << 20
+	fillPointsPerSecond = 5_000_000
 )
 
 // A step is one way to cache the points. With no RAM, it is a map on the heap.
@@ -160,7 +160,9 @@ func runStep(s step) (r stepResult, err error) {
 				return r, err
 			}
 		}
-		time.Sleep(time.Duration(diskBytes()/fillBytesPerSecond*float64(time.Second)) - time.Since(start))
+		if s.Disk > 0 {
+			time.Sleep(time.Duration(n)*stepWindows*chunkLen*time.Second/fillPointsPerSecond - time.Since(start))
+		}
 	}
 
 	// Every window is as likely as any other, which is the worst case for the RAM.

@@ -31,6 +31,7 @@ An address is host:port or the path of a Unix socket. Each flag can also be set
 from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the password.`,
 		Example: `  tare-cache
   tare-cache --memory 1GiB --redis 127.0.0.1:6379 --memcached 127.0.0.1:11211 --http 127.0.0.1:9121
+  tare-cache --memory 1GiB --dir /var/cache/tare-cache --disk 20GiB
   tare-cache --http 127.0.0.1:9091 --prometheus http://127.0.0.1:9090`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -60,6 +61,9 @@ from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the pass
 	f.StringVar(&config.Redis, "redis", "", "serve Redis clients at this `address`")
 	f.StringVar(&config.Memcached, "memcached", "", "serve memcached clients at this `address`")
 	f.StringVar(&config.HTTP, "http", "", "serve /metrics, /healthz and /readyz at this `address`")
+	f.StringVar(&config.Dir, "dir", "", "keep the contents in this `folder` from a clean stop to the next start")
+	f.Var(&config.Disk, "disk", "keep what leaves memory in --dir, up to this size")
+	f.Var(&config.DiskWritesPerDay, "disk-writes-per-day", "the most that --disk may write in a day (default no limit)")
 	f.StringVar(&config.Prometheus.URL, "prometheus", "", "also serve, at --http, the query API of the Prometheus at this `URL`")
 	f.DurationVar(&config.Prometheus.Settle, "prometheus-settle", config.Prometheus.Settle, "store no result that is newer than this")
 	f.DurationVar(&config.Prometheus.TTL, "prometheus-ttl", config.Prometheus.TTL, "keep results for this long")

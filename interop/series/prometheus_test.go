@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/url"
 	"os"
 	"strings"
@@ -93,6 +94,56 @@ func TestPrometheus(t *testing.T) {
 		wg.Wait()
 		p.agreeOn(t, "pass size", params(`{__name__=~".+"} or label_replace(c_total, "x", "y", "", "")`, first, last, 8))
 		p.proxy.staysWithin(t, 32<<20)
+	})
+
+	t.Run("greedy and stalled clients within memory", func(t *testing.T) {
+		p := pair{startTare(t, upstream, "--memory", "32MiB"), upstream}
+		for n := range 90 { // enough to fill the cache
+			p.proxy.do("GET", rangePath, params(fmt.Sprintf("sin(g + %d)", n), first, last, 50))
+		}
+		var headers strings.Builder
+		for n := 0; headers.Len() < 30<<10; n++ {
+			fmt.Fprintf(&headers, "%x:\r\n", n)
+		}
+		var conns []net.Conn
+		for n := range 90 {
+			c, err := net.Dial("tcp", strings.TrimPrefix(p.proxy.url, "http://"))
+			must(t, err)
+			conns = append(conns, c)
+			target := rangePath + "?" + params(fmt.Sprintf("sin(g + %d)", n), first, last, 10).Encode()
+			go fmt.Fprint(c, []string{
+				"GET " + target + " HTTP/1.1\r\nHost: a\r\n\r\n", // and reads nothing
+				"GET " + target + " HTTP/1.1\r\nHost: a\r\n" + headers.String(),
+				"POST " + target + " HTTP/1.1\r\nHost: a\r\nContent-Length: 120000\r\n\r\n" + strings.Repeat("a", 119_999),
+			}[n%3])
+			time.Sleep(20 * time.Millisecond)
+		}
+		time.Sleep(2 * time.Second)
+		for _, c := range conns {
+			must(t, c.Close())
+		}
+		eventually(t, "it serves again", func() bool { return p.proxy.do("GET", rangePath, params("g", first, last, 60)).result == "hit" })
+		p.proxy.staysWithin(t, 32<<20)
+	})
+
+	t.Run("on disk and after a restart", func(t *testing.T) {
+		flags := []string{"--memory", "32MiB", "--dir", t.TempDir(), "--disk", "256MiB"}
+		const n = 150 // of 130 KB each: twice what stays in memory
+		for run := range 2 {
+			p := pair{startTare(t, upstream, flags...), upstream}
+			for i := range n {
+				p.agreeOn(t, "", params(fmt.Sprintf("sin(g + %d)", i), first, last, 60))
+			}
+			// A busy disk may drop some, and then they are asked for again.
+			hits := p.proxy.metric(t, `tare_cache_prometheus_requests_total{result="hit"}`)
+			if checks := p.proxy.metric(t, "tare_cache_prometheus_credential_checks_total"); checks != hits || hits < float64(run*n/5) {
+				t.Errorf("%v hits, and %v checks of credentials", hits, checks)
+			}
+			t.Logf("%v hits", hits)
+			p.proxy.staysWithin(t, 32<<20)
+			must(t, p.proxy.Process.Signal(syscall.SIGTERM))
+			must(t, p.proxy.Wait())
+		}
 	})
 
 	t.Run("a start is never aligned", func(t *testing.T) {

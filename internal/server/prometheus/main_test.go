@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tare/tare/cache"
 	"github.com/tare/tare/internal/server/ledger"
 )
 
@@ -61,7 +62,7 @@ func newRig(t *testing.T, change func(*Config)) *rig {
 	if config.URL = upstream.URL + "/prefix/"; change != nil {
 		change(&config)
 	}
-	books, c, err := ledger.New(ledger.MinTotalBytes)
+	books, c, err := ledger.New(ledger.MinTotalBytes, cache.Options{})
 	must(t, err)
 	r.Proxy, err = New(config, c, books, slog.New(slog.DiscardHandler))
 	must(t, err)

@@ -48,13 +48,16 @@ func (x *exchange) ask(query string, body []byte) (*answer, *apiError) {
 	if ans.Response, err = x.transport.RoundTrip(req); err != nil { //nolint:bodyclose // answer.close does
 		return nil, x.upstreamError(err)
 	}
-	if ans.ContentLength <= int64(x.ledger.MaxBufferBytes()) {
-		ans.buf.grow(int(ans.ContentLength) + 1) // a known length saves growing by steps
-		err = ans.buf.fill(ans.Body)
-	} else {
+	switch {
+	case ans.StatusCode == http.StatusSwitchingProtocols: // no timeout would end a read of it
+		err = errors.New("it switched to another protocol")
+	case ans.ContentLength >= int64(x.ledger.MaxBufferBytes()): // only its start is worth a look
 		var n int
 		n, err = io.ReadFull(ans.Body, ans.buf.data[:cap(ans.buf.data)])
 		ans.buf.data = ans.buf.data[:n]
+	default:
+		ans.buf.grow(int(ans.ContentLength) + 1) // a known length saves growing by steps
+		err = ans.buf.fill(ans.Body)
 	}
 	if ans.whole = errors.Is(err, io.EOF); err != nil && !ans.whole {
 		ans.close()

@@ -81,6 +81,8 @@ func TestABadUpstreamGivesAClearError(t *testing.T) {
 	each(502, "unexpected EOF")
 	r.raw("HTTP/1.1 200 OK\r\nContent-Length: 99999999999\r\n\r\n")
 	each(502, "unexpected EOF")
+	r.raw("HTTP/1.1 101 Hm\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n")
+	each(502, "another protocol")
 	r.raw("HTTP/1.1 307 Moved\r\nConnection: close\r\nLocation: " + elsewhere.url + rangePath + "\r\n\r\n")
 	each(502, "redirect")
 	elsewhere.expectAsked()
