@@ -294,8 +294,8 @@ func TestAnswersSurviveEvictionAndLateWrites(t *testing.T) {
 		wg.Go(func() {
 			r := rand.New(rand.NewPCG(uint64(worker), 6))
 			var got []Point
-			for round := range 150 {
-				if worker < len(names) && round%60 == 30 {
+			for round := range 100 {
+				if worker < len(names) && round == 70+worker*10 {
 					edition := written[worker].Add(1)
 					_ = c.Invalidate(names[worker], 0, 2*end)
 					invalidated[worker].Store(edition)

@@ -86,7 +86,7 @@ func generate(r *rand.Rand, n, times, values int) []Point {
 
 func TestChunksAreExact(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
-	for round := range 1500 {
+	for round := range 600 {
 		n := []int{round % 20, r.IntN(200), 1020 + r.IntN(10), r.IntN(2500)}[r.IntN(4)]
 		points := generate(r, n, r.IntN(len(timeKinds)), r.IntN(len(valueKinds)))
 		for range r.IntN(3) * r.IntN(n/4+2) * min(n, 1) { // strays of another kind

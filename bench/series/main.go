@@ -22,6 +22,7 @@ type bench struct {
 	ctx        context.Context
 	dir        string // for files, removed at the end
 	rounds     int
+	rows       string
 	corpus     []group
 	prometheus *server // once a section has needed it
 	targets    table.Targets
@@ -39,6 +40,7 @@ func run() (err error) {
 	var b bench
 	only := flag.String("only", "size,codec,speed,memory,steps", "the sections to run")
 	flag.IntVar(&b.rounds, "rounds", 15, "interleaved rounds of each timing")
+	flag.StringVar(&b.rows, "steps", "1234", "the rows of the steps section to run, after its first")
 	flag.Parse()
 	b.rounds = max(b.rounds, 1)
 	b.ctx, _ = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tare/tare/bench/internal/child"
@@ -53,6 +54,9 @@ func (b *bench) steps() error {
 		{Name: "3. And in chunks", RAM: 48 << 20, Disk: 4 << 30, Chunks: true},
 		{Name: "Chunks with no SSD", RAM: 2 << 30, Chunks: true},
 	} {
+		if i > 0 && !strings.Contains(b.rows, strconv.Itoa(i)) {
+			continue
+		}
 		if s.Disk > 0 {
 			s.Dir = filepath.Join(b.dir, strconv.Itoa(i))
 		}

@@ -78,7 +78,7 @@ func TestPrometheus(t *testing.T) {
 		if p.proxy.metric(t, "tare_cache_prometheus_evictions_total") < 100 || p.proxy.metric(t, `tare_cache_prometheus_requests_total{result="partial"}`) < 20 {
 			t.Error("the test proved little")
 		}
-		p.proxy.staysWithin(t, 32<<20)
+		p.proxy.staysWithin32MiB(t)
 	})
 
 	t.Run("large answers within memory", func(t *testing.T) {
@@ -93,7 +93,7 @@ func TestPrometheus(t *testing.T) {
 		}
 		wg.Wait()
 		p.agreeOn(t, "pass size", params(`{__name__=~".+"} or label_replace(c_total, "x", "y", "", "")`, first, last, 8))
-		p.proxy.staysWithin(t, 32<<20)
+		p.proxy.staysWithin32MiB(t)
 	})
 
 	t.Run("greedy and stalled clients within memory", func(t *testing.T) {
@@ -123,7 +123,7 @@ func TestPrometheus(t *testing.T) {
 			must(t, c.Close())
 		}
 		eventually(t, "it serves again", func() bool { return p.proxy.do("GET", rangePath, params("g", first, last, 60)).result == "hit" })
-		p.proxy.staysWithin(t, 32<<20)
+		p.proxy.staysWithin32MiB(t)
 	})
 
 	t.Run("on disk and after a restart", func(t *testing.T) {
@@ -140,7 +140,7 @@ func TestPrometheus(t *testing.T) {
 				t.Errorf("%v hits, and %v checks of credentials", hits, checks)
 			}
 			t.Logf("%v hits", hits)
-			p.proxy.staysWithin(t, 32<<20)
+			p.proxy.staysWithin32MiB(t)
 			must(t, p.proxy.Process.Signal(syscall.SIGTERM))
 			must(t, p.proxy.Wait())
 		}
@@ -255,7 +255,7 @@ func TestPrometheus(t *testing.T) {
 	})
 }
 
-func (s *server) staysWithin(t *testing.T, limit int) {
+func (s *server) staysWithin32MiB(t *testing.T) {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.Process.Pid))
 	must(t, err)
@@ -263,8 +263,8 @@ func (s *server) staysWithin(t *testing.T, limit int) {
 	var kib int
 	_, err = fmt.Sscan(rest, &kib)
 	must(t, err)
-	if t.Logf("the peak RSS was %d KiB", kib); kib<<10 > limit {
-		t.Errorf("that is over %d KiB", limit>>10)
+	if t.Logf("the peak RSS was %d KiB", kib); kib > 32<<10 {
+		t.Error("that is over --memory")
 	}
 }
 

@@ -66,7 +66,7 @@ func (b *buffer) grow(n int) bool {
 	if next == nil {
 		return false
 	}
-	data := append(next.Bytes[:0], b.data...)
+	data := next.Bytes[:copy(next.Bytes, b.data)]
 	b.free()
 	b.held, b.data = next, data
 	return true

@@ -11,7 +11,7 @@ import (
 // maxLabelsBytes bounds what comparing two series may allocate.
 const maxLabelsBytes = 32 << 10
 
-// A matrixReader reads an answer that is exactly what writeMatrix would write,
+// A matrixReader reads an answer that is exactly what a matrixWriter would write,
 // and fails on any other. That is stricter than encoding/json can be, and it
 // keeps nothing on the heap.
 type matrixReader struct {

@@ -84,7 +84,7 @@ func New(config Config, c *cache.Cache, books *ledger.Ledger, log *slog.Logger) 
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 8,
 			MaxResponseHeaderBytes: 16 << 10,
-			DisableCompression:     true, // gzip takes Prometheus five times as long as the query
+			DisableCompression:     true, // gzip can take Prometheus longer than the query
 		},
 	}
 	for _, name := range config.DropHeaders {

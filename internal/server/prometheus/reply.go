@@ -3,6 +3,7 @@ package prometheus
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -53,7 +54,9 @@ var errBusy = &apiError{http.StatusServiceUnavailable, "unavailable", "too many 
 
 func (x *exchange) fail(err *apiError) {
 	if err.code >= 500 {
-		x.warn("%s", err.message)
+		// What is quoted is the upstream's text, which might echo a credential.
+		cause, _, _ := strings.Cut(err.message, `"`)
+		x.warn("%s", strings.TrimRight(cause, ", "))
 	}
 	body, _ := json.Marshal(struct { // strings always marshal
 		Status    string `json:"status"`

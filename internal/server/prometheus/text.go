@@ -35,7 +35,7 @@ func appendValue(dst []byte, v float64) []byte {
 		return strconv.AppendFloat(dst, v, 'e', -1, 64)
 	}
 	// No two decimals of at most 15 digits are the same float, so one that reads
-	// back is the shortest form. This way takes a third of the time.
+	// back is the shortest form. That is quicker than searching for it.
 	millionths := int64(abs*1e6 + 0.5)
 	if abs >= 1e9 || float64(millionths)/1e6 != abs {
 		return strconv.AppendFloat(dst, v, 'f', -1, 64)
