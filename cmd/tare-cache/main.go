@@ -64,6 +64,7 @@ from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the pass
 	f.StringVar(&config.Dir, "dir", "", "keep the contents in this `folder` from a clean stop to the next start")
 	f.Var(&config.Disk, "disk", "keep what leaves memory in --dir, up to this size")
 	f.Var(&config.DiskWritesPerDay, "disk-writes-per-day", "the most that --disk may write in a day (default no limit)")
+	f.Lookup("disk").DefValue, f.Lookup("disk-writes-per-day").DefValue = "", ""
 	f.StringVar(&config.Prometheus.URL, "prometheus", "", "also serve, at --http, the query API of the Prometheus at this `URL`")
 	f.DurationVar(&config.Prometheus.Settle, "prometheus-settle", config.Prometheus.Settle, "store no result that is newer than this")
 	f.DurationVar(&config.Prometheus.TTL, "prometheus-ttl", config.Prometheus.TTL, "keep results for this long")
