@@ -163,7 +163,7 @@ func cpu(cmd *exec.Cmd) (own, all time.Duration) {
 	// A process's CPU clock can still be read while it is a zombie.
 	const cpuClockSched = 2
 	var clock unix.Timespec
-	for unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:errorlint,revive // a bare errno; retry
+	for unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:revive // nothing to do but retry
 	}
 	check(unix.ClockGettime(int32(^cmd.Process.Pid<<3|cpuClockSched), &clock))
 	check(cmd.Wait())
@@ -173,7 +173,7 @@ func cpu(cmd *exec.Cmd) (own, all time.Duration) {
 func (b *bench) runCost() {
 	const pairs = 3
 	fmt.Println("| Program | Its CPU alone | Under `tare run` | tare's own CPU | RSS explained, of the peak |\n|---|---|---|---|---|")
-	for _, c := range [][2]string{{"64 MiB live, busy", "long-work 64 800"}, {"1 GiB live, busy", "long-work 1024 250"}, {"A job of a second", "long-work 64 200"}} {
+	for _, c := range [][2]string{{"64 MiB live, busy", "long-work 64 800"}, {"1 GiB live, busy", "long-work 1024 250"}, {"A short job", "long-work 64 200"}} {
 		var alone, under, own []time.Duration
 		var r result
 		for range pairs {

@@ -36,6 +36,7 @@ var layers = [][]string{
 
 // mayBeUnsafe lists the only packages that import unsafe.
 var mayBeUnsafe = []string{
+	"record",
 	"internal/sys", "offheap",
 	"cache/internal/cpu", "cache/internal/disk", "cache/internal/index", "cache/internal/segment",
 }
