@@ -31,7 +31,8 @@ An address is host:port or the path of a Unix socket. Each flag can also be set
 from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the password.`,
 		Example: `  tare-cache
   tare-cache --memory 1GiB --redis 127.0.0.1:6379 --memcached 127.0.0.1:11211 --http 127.0.0.1:9121
-  tare-cache --memory 1GiB --dir /var/cache/tare-cache --disk 20GiB`,
+  tare-cache --memory 1GiB --dir /var/cache/tare-cache --disk 20GiB
+  tare-cache --http 127.0.0.1:9091 --prometheus http://127.0.0.1:9090`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := cli.FlagsFromEnv(cmd.Flags(), "TARE_CACHE"); err != nil {
@@ -64,6 +65,11 @@ from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the pass
 	f.Var(&config.Disk, "disk", "keep what leaves memory in --dir, up to this size")
 	f.Var(&config.DiskWritesPerDay, "disk-writes-per-day", "the most that --disk may write in a day (default no limit)")
 	f.Lookup("disk").DefValue, f.Lookup("disk-writes-per-day").DefValue = "", ""
+	f.StringVar(&config.Prometheus.URL, "prometheus", "", "also serve, at --http, the query API of the Prometheus at this `URL`")
+	f.DurationVar(&config.Prometheus.Settle, "prometheus-settle", config.Prometheus.Settle, "store no result that is newer than this")
+	f.DurationVar(&config.Prometheus.TTL, "prometheus-ttl", config.Prometheus.TTL, "keep results for this long")
+	f.DurationVar(&config.Prometheus.Timeout, "prometheus-timeout", config.Prometheus.Timeout, "wait this long for Prometheus")
+	f.StringSliceVar(&config.Prometheus.DropHeaders, "prometheus-drop-header", nil, "do not forward the headers with these `names`")
 	f.Var(&config.MaxValue, "max-value", "the largest value, if --memory allows it")
 	f.IntVar(&config.MaxConnections, "max-connections", config.MaxConnections, "the most connections, if --memory allows them")
 	f.StringVar(&config.PasswordFile, "password-file", "", "require the password in this `file`")

@@ -8,6 +8,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -21,6 +22,7 @@ import (
 	"github.com/tare/tare/internal/server/keyspace"
 	"github.com/tare/tare/internal/server/ledger"
 	"github.com/tare/tare/internal/server/memcached"
+	"github.com/tare/tare/internal/server/prometheus"
 	"github.com/tare/tare/internal/server/redis"
 	"github.com/tare/tare/internal/server/shared"
 	"github.com/tare/tare/internal/server/wire"
@@ -47,6 +49,7 @@ type Server struct {
 	ownsProcess bool
 	redis       *redis.Protocol
 	memcached   *memcached.Protocol
+	proxy       *prometheus.Proxy       // or nil
 	listeners   map[string]net.Listener // by the name of their flag
 	draining    atomic.Bool
 }
@@ -104,6 +107,11 @@ func (s *Server) open(c *Config, password string) error {
 		Log: c.Log, Version: c.Version, Started: time.Now(), Password: shared.NewPassword(password), ValueLimit: int(c.MaxValue),
 	}
 	s.redis, s.memcached = redis.New(s.state), memcached.New(s.state)
+	if c.Prometheus.URL != "" {
+		if s.proxy, err = prometheus.New(c.Prometheus, keys, books, c.Log); err != nil {
+			return errors.Join(err, keys.Close())
+		}
+	}
 	if c.Dir != "" {
 		st := keys.Stats()
 		c.Log.Info("opened the folder", "dir", c.Dir, "keys", st.Entries, "errors", st.Disk.Errors)
@@ -120,13 +128,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.ownsProcess && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	if ln := s.listeners["http"]; ln != nil {
-		server := s.httpServer()
-		go serveHTTP(server, ln)
-		defer ln.Close()
-		defer server.Close()
-		state.Log.Info("listening", "protocol", "http", "address", ln.Addr().String())
-	}
+	stopHTTP := s.startHTTP()
 	var accepting sync.WaitGroup
 	for name, protocol := range map[string]wire.Protocol{"redis": s.redis, "memcached": s.memcached} {
 		if ln := s.listeners[name]; ln != nil {
@@ -144,6 +146,7 @@ func (s *Server) Run(ctx context.Context) error {
 	state.Log.Info("draining", "connections", state.Hub.Stats().Open)
 	accepting.Wait()
 	state.Hub.Drain(drainLimit)
+	stopHTTP()
 	s.memcached.Finish()
 	state.Ledger.Close()
 	return state.Keys.Close()
