@@ -120,6 +120,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.ownsProcess && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	state.Ledger.Tidy(s.ownsProcess)
 	if ln := s.listeners["http"]; ln != nil {
 		server := s.httpServer()
 		go serveHTTP(server, ln)
@@ -161,6 +162,7 @@ func (s *Server) tidyUntil(ctx context.Context) {
 		case <-ticker.C:
 		}
 		s.state.Hub.DropStalled()
+		s.state.Ledger.Audit()
 		cursor = s.expire(cursor)
 		if n%int(time.Second/tick) == 0 {
 			s.state.Ledger.Tidy(s.ownsProcess)

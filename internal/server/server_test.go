@@ -54,7 +54,7 @@ func start(t testing.TB, change func(*Config)) *testServer {
 	if change != nil {
 		change(&c)
 	}
-	ctx, stop := context.WithCancel(context.Background()) //nolint:usetesting // it must outlast the clients' cleanups
+	ctx, stop := context.WithCancel(context.Background()) // it must outlast the clients' cleanups
 	var err error
 	s.Server, err = Listen(ctx, c)
 	must(t, err)
@@ -147,12 +147,48 @@ func TestValueOverTheLimitLeavesNoOldOne(t *testing.T) {
 		"END|STORED|SERVER_ERROR object too large for cache|END|")
 }
 
+func TestRefusedWritesThatReplaceNothing(t *testing.T) {
+	s, over := start(t, func(c *Config) { c.MaxValue = 1024 }), strings.Repeat("v", 1025)
+	const tooLong = "-ERR string exceeds maximum allowed size (proto-max-bulk-len)|"
+	expect(t, s.dial(t, "redis"), "set lock mine|setnx lock "+over+"|set lock "+over+" nx|get lock|", "+OK|"+tooLong+tooLong+"$4|mine|")
+}
+
+// A client that sends WATCH, MULTI and EXEC together sees WATCH's error too late.
+func TestFailedWatchStopsTheTransaction(t *testing.T) {
+	s, watch := start(t, nil), []string{"watch"}
+	for i := range 5000 {
+		watch = append(watch, fmt.Sprint(i))
+	}
+	expect(t, s.dial(t, "redis"), encode(watch...)+"multi|set k v|exec|get k|",
+		"-OOM the request or its reply does not fit in the memory for clients|+OK|+QUEUED|*-1|$-1|")
+}
+
+func TestInfoCountsKeysThatExpire(t *testing.T) {
+	s := start(t, nil)
+	var keys, expires, millis int
+	read := func(sets string) {
+		_, line, _ := strings.Cut(converse(s.dial(t, "redis"), crlf(sets+"info keyspace|")), "db0:")
+		_, err := fmt.Sscanf(line, "keys=%d,expires=%d,avg_ttl=%d", &keys, &expires, &millis)
+		must(t, err)
+	}
+	if read("set a v|set b v ex 1000|set c v ex 3000|"); keys != 3 || expires != 2 || millis > 2_000_000 || millis < 1_900_000 {
+		t.Errorf("keys=%d, expires=%d, avg_ttl=%d", keys, expires, millis)
+	}
+	var sets strings.Builder
+	for i := range 4000 {
+		fmt.Fprintf(&sets, "set a%d v|set b%[1]d v ex 1000|", i)
+	}
+	if read(sets.String()); keys != 8003 || expires < 3000 || expires > 5000 {
+		t.Errorf("keys=%d, expires=%d", keys, expires)
+	}
+}
+
 func TestRequestsAndRepliesOverTheLimit(t *testing.T) {
 	const noRoom = "-OOM the request or its reply does not fit in the memory for clients|"
 	s, pair := start(t, nil), "$1|k|$1000000|"+strings.Repeat("v", 1_000_000)+"|"
 	expect(t, s.dial(t, "redis"), "*21|$4|mset|"+strings.Repeat(pair, 10), noRoom)
-	expect(t, s.dial(t, "redis"), "*3|$3|set|"+pair+"mget"+strings.Repeat(" k", 10)+"|multi|mget"+strings.Repeat(" k", 10)+"|strlen k|exec|",
-		"+OK|"+noRoom+"+OK|+QUEUED|+QUEUED|*2|"+noRoom+":1000000|")
+	expect(t, s.dial(t, "redis"), "*3|$3|set|"+pair+"mget"+strings.Repeat(" k", 10)+"|multi|mget"+strings.Repeat(" k", 10)+"|del k|exec|strlen k|",
+		"+OK|"+noRoom+"+OK|+QUEUED|+QUEUED|-EXECABORT Transaction discarded because of: "+noRoom[1:]+":1000000|")
 	// memcached's replies are streamed, so they have no limit.
 	if got := converse(s.dial(t, "memcached"), "get"+strings.Repeat(" k", 20)+"\r\n"); len(got) != 20*1_000_021+5 {
 		t.Errorf("got %d bytes", len(got))
@@ -184,6 +220,7 @@ func TestWebPageCannotDriveACachePort(t *testing.T) {
 }
 
 func TestRequestsArriveAByteAtATime(t *testing.T) {
+	t.Parallel()
 	s := start(t, nil)
 	for listener, tc := range map[string][2]string{
 		"redis":     {"*3\r\n$3\r\nset\r\n$1\r\nk\r\n$2\r\nvv\r\nget k\r\n", "+OK|$2|vv|"},
@@ -216,6 +253,19 @@ func TestMSetAndExecAreAtomic(t *testing.T) {
 			t.Errorf("saw %q", reply)
 			break
 		}
+	}
+	wg.Wait()
+}
+
+// Commands that name no key must not see half of a change either.
+func TestCountsAndListsSeeWholeChanges(t *testing.T) {
+	s := start(t, nil)
+	var wg sync.WaitGroup
+	writer := s.dial(t, "redis")
+	wg.Go(func() { converse(writer, strings.Repeat("mset a 1 b 1\r\ndel a b\r\n", 40_000)) })
+	replies := converse(s.dial(t, "redis"), strings.Repeat(crlf("dbsize|multi|keys *|ping|exec|"), 2000))
+	if strings.Contains(replies, ":1\r\n") || strings.Contains(replies, "*1\r\n") {
+		t.Error("one key was seen without the other")
 	}
 	wg.Wait()
 }
@@ -284,7 +334,7 @@ func TestRequestsDoNotAllocate(t *testing.T) {
 	s, value := start(t, nil), strings.Repeat("v", 20_000)
 	for listener, text := range map[string]string{
 		"redis": "*5|$3|SET|$1|k|$20000|" + value + "|$2|EX|$4|1000|get k|mget k x k|mset a 1 b 2|incr a|append b c|expire a 1000|ttl a|del b|" +
-			"multi|setex c 1000 v|exec|scan 0 match x|echo END|",
+			"set a 1 nx|set x 1 xx|getex a px 100000|rename a d|dbsize|multi|setex c 1000 v|get k|exec|scan 0 match x|echo END|",
 		"memcached": "set k 1 1000 20000|" + value + "|gets k x k|add n 0 0 1|1|incr n 1|touch n 1000|mg k v c t|ms m 1 T1000|v|md m|ma n|get x|mn|version|",
 	} {
 		c, request := s.dial(t, listener), []byte(strings.ReplaceAll(text, "|", "\r\n"))

@@ -147,12 +147,12 @@ func alike(a, b string) bool {
 
 // Two clients send the same random commands to both servers.
 func TestRedisRepliesMatch(t *testing.T) {
-	tare, real := startTare(t).redis, startRedis(t)
+	tare, peer := startTare(t).redis, startRedis(t)
 	for seed := range uint64(12) {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), base: time.Now().Unix() + 86400}
 		var ours, theirs [2]*client
 		for i := range ours {
-			ours[i], theirs[i] = dial(t, tare), dial(t, real)
+			ours[i], theirs[i] = dial(t, tare), dial(t, peer)
 			for _, c := range []*client{ours[i], theirs[i]} {
 				c.do("hello", strconv.Itoa(2+i))
 				c.do("flushall")
@@ -194,7 +194,7 @@ func sortStrings(parts []string) {
 func TestRedisFramingMatches(t *testing.T) {
 	password := t.TempDir() + "/password"
 	run(t, "sh", "-c", `echo secret >"$0"`, password)
-	tare, real := startTare(t, "--password-file", password).redis, startRedis(t, "--requirepass", "secret")
+	tare, peer := startTare(t, "--password-file", password).redis, startRedis(t, "--requirepass", "secret")
 	const in = "auth secret\r\n"
 	for _, text := range []string{
 		"ping\r\n", "get\r\n", "nosuch\r\n", "auth wrong\r\nget a\r\n", "auth nobody secret\r\n", "hello 3\r\n",
@@ -206,7 +206,7 @@ func TestRedisFramingMatches(t *testing.T) {
 		"POST / HTTP/1.1\r\nHost: x\r\n\r\n" + in,
 	} {
 		var replies [2]string
-		for i, addr := range []string{tare, real} {
+		for i, addr := range []string{tare, peer} {
 			c := dial(t, addr)
 			c.send(text + "quit\r\n")
 			all, _ := io.ReadAll(c.Reader)

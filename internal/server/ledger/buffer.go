@@ -24,6 +24,20 @@ type Buffer struct {
 	region *offheap.Region
 }
 
+func (b *Buffer) kind() kind {
+	if b == nil {
+		return small
+	}
+	return kindOf(len(b.Bytes))
+}
+
+func (b *Buffer) charge() int64 {
+	if b == nil {
+		return 0
+	}
+	return int64(sys.RoundUp(len(b.Bytes), sys.PageBytes))
+}
+
 // A hotSlot keeps one processor's two small buffers, so that a request usually
 // takes and returns them without the ledger's lock.
 type hotSlot struct {
@@ -66,50 +80,28 @@ func (l *Ledger) hotSlot() *hotSlot {
 // one within wait. Its contents are arbitrary.
 func (l *Ledger) Take(size int, wait time.Duration) *Buffer {
 	if size <= SmallBytes {
-		for slot, i := l.hotSlot(), 0; i < len(slot.buffers); i++ {
-			if slot.buffers[i].Load() != nil {
-				if b := slot.buffers[i].Swap(nil); b != nil {
-					return b
-				}
-			}
-		}
-	} else if size > l.MaxBufferBytes() {
-		return nil
-	}
-	// One who would not wait must not take what another is waiting for.
-	if wait == 0 && size > SmallBytes && l.Strained() {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if b := l.take(size); b != nil || wait == 0 {
-		return b
-	}
-
-	l.waiters.Add(1)
-	defer l.waiters.Add(-1)
-	timeout := time.NewTimer(wait)
-	defer timeout.Stop()
-	for {
-		if b := l.take(size); b != nil {
+		if b := l.takeHot(); b != nil {
 			return b
 		}
-		if l.released == nil {
-			l.released = make(chan struct{})
-		}
-		released := l.released
-		l.mu.Unlock()
-		select {
-		case <-released:
-			l.mu.Lock()
-		case <-timeout.C:
-			l.mu.Lock()
-			return l.take(size)
-		}
 	}
+	b, _ := l.obtain(claim{size: size}, wait)
+	return b
 }
 
-func (l *Ledger) take(size int) *Buffer {
+func (l *Ledger) takeHot() *Buffer {
+	for slot, i := l.hotSlot(), 0; i < len(slot.buffers); i++ {
+		if slot.buffers[i].Load() != nil {
+			if b := slot.buffers[i].Swap(nil); b != nil {
+				return b
+			}
+		}
+	}
+	return nil
+}
+
+// take charges for a new buffer, less credit, unless there is an idle one. It
+// is given a credit only once it has failed without, and so there is none.
+func (l *Ledger) take(size int, credit int64) *Buffer {
 	class, size := classOf(size)
 	if idle := &l.idle[class]; len(idle.stack) > 0 {
 		b := idle.stack[len(idle.stack)-1]
@@ -118,7 +110,7 @@ func (l *Ledger) take(size int) *Buffer {
 		return b
 	}
 	mapped := sys.RoundUp(size, sys.PageBytes)
-	if !l.charge(kindOf(size), mapped) {
+	if !l.charge(kindOf(size), mapped-int(credit)) {
 		return nil
 	}
 	region, err := offheap.Reserve(mapped)
@@ -128,7 +120,7 @@ func (l *Ledger) take(size int) *Buffer {
 		}
 		_ = region.Free()
 	}
-	l.charged[kindOf(size)] -= int64(mapped)
+	l.charged[kindOf(size)] -= int64(mapped) - credit
 	return nil
 }
 
@@ -137,7 +129,7 @@ func (l *Ledger) Put(b *Buffer) {
 	if b == nil {
 		return
 	}
-	if len(b.Bytes) == SmallBytes && !l.Strained() {
+	if len(b.Bytes) == SmallBytes && l.wantSmall.Load() == 0 {
 		slot := l.hotSlot()
 		if slot.buffers[0].CompareAndSwap(nil, b) || slot.buffers[1].CompareAndSwap(nil, b) {
 			return
@@ -154,7 +146,9 @@ func (l *Ledger) Put(b *Buffer) {
 func (l *Ledger) freeIdle(all bool) {
 	for i := 0; all && i < len(l.hot); i++ {
 		for j := range l.hot[i].buffers {
-			l.free(l.hot[i].buffers[j].Swap(nil))
+			if b := &l.hot[i].buffers[j]; b.Load() != nil {
+				l.free(b.Swap(nil))
+			}
 		}
 	}
 	for class := range l.idle {
@@ -173,6 +167,6 @@ func (l *Ledger) freeIdle(all bool) {
 func (l *Ledger) free(b *Buffer) {
 	if b != nil {
 		_ = b.region.Free() // fails only if it is freed twice
-		l.charged[kindOf(len(b.Bytes))] -= int64(sys.RoundUp(len(b.Bytes), sys.PageBytes))
+		l.charged[b.kind()] -= b.charge()
 	}
 }

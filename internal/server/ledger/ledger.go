@@ -12,7 +12,9 @@
 package ledger
 
 import (
+	"container/list"
 	"fmt"
+	"runtime/metrics"
 	"sync"
 	"sync/atomic"
 
@@ -47,6 +49,17 @@ const (
 	kinds
 )
 
+// charges is bytes by kind.
+type charges [kinds]int64
+
+func (c *charges) sum() int64 { return c[onHeap] + c[stacks] + c[small] + c[large] }
+
+func (c *charges) add(other charges, sign int64) {
+	for k := range c {
+		c[k] += sign * other[k]
+	}
+}
+
 // A Ledger is safe for concurrent use.
 type Ledger struct {
 	cache   *cache.Cache
@@ -54,15 +67,24 @@ type Ledger struct {
 	waiters atomic.Int32
 	hot     [hotSlots]hotSlot
 
+	wantSmall atomic.Int32 // waiters whom the return of a small buffer may help
+
 	resizeMu sync.Mutex // orders calls of SetTotal
 
 	mu        sync.Mutex
-	charged   [kinds]int64
+	charged   charges
 	overrun   int64 // what Go's runtime holds beyond its share
 	allowance int64
 	peak      int64 // the most charged since the last Tidy
 	idle      [classes]idleBuffers
 	released  chan struct{} // closed when something is, if anyone waits
+	queue     list.List     // of the claims that wait
+	crowded   int           // waiters who have begun a request, and whom small buffers keep out
+	stuck     charges       // the buffers of those who wait
+
+	ownsProcess bool
+	refunded    int64 // since the last audit
+	samples     [2]metrics.Sample
 }
 
 // CheckTotal says what is wrong with a total, if anything.
@@ -153,31 +175,30 @@ func (l *Ledger) refund(k kind, n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.charged[k] -= int64(n)
+	l.lag(int64(n))
 	l.announce()
 }
 
-func (l *Ledger) sum() int64 {
-	return l.charged[onHeap] + l.charged[stacks] + l.charged[small] + l.charged[large]
-}
+func (l *Ledger) sum() int64 { return l.charged.sum() }
 
-func (l *Ledger) fits(k kind, n int64) bool {
+func (l *Ledger) fits(charged charges, k kind, n int64) bool {
 	quarter := l.Total() / 4
 	switch {
-	case l.sum()+n > quarter:
+	case charged.sum()+n > quarter:
 		return false
 	case k == small:
 		return true
-	case k == large && l.charged[large]+n > quarter-quarter/4:
+	case k == large && charged[large]+n > quarter-quarter/4:
 		return false
 	default:
-		return l.sum()-l.charged[small]+n <= quarter-quarter/16
+		return charged.sum()-charged[small]+n <= quarter-quarter/16
 	}
 }
 
 func (l *Ledger) charge(k kind, bytes int) bool {
 	n := int64(bytes)
-	if !l.fits(k, n) {
-		if l.freeIdle(true); !l.fits(k, n) {
+	if !l.fits(l.charged, k, n) {
+		if l.freeIdle(true); !l.fits(l.charged, k, n) {
 			return false
 		}
 	}

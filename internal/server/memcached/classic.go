@@ -107,8 +107,8 @@ func (s *session) appendBlock(line []byte, at, n int) {
 	if spare := s.c.Spare(); at != len(line)+2 {
 		copy(spare[len(line)+2:], spare[at:at+n])
 	}
-	out := append(append(s.c.Out, line...), '\r', '\n')
-	s.c.Out = append(out[:len(out)+n], '\r', '\n')
+	s.c.Out = append(append(s.c.Out, line...), '\r', '\n')
+	s.c.Out = append(s.c.Out[:len(s.c.Out)+n], '\r', '\n')
 }
 
 func (s *session) answer(r result, success string) {

@@ -238,6 +238,6 @@ func (s *session) metaDebug(w words) {
 	}
 	s.versioned(m.key(), &info)
 	line := appendTTL(append(append(append(s.c.Out, "ME "...), m.given...), " exp="...), info.TTL)
-	line = appendNumber(appendNumber(line, " cas=", info.Version), " size=", uint64(len(m.key())+info.ValueBytes))
-	s.c.Out = append(line, '\r', '\n')
+	s.c.Out = appendNumber(appendNumber(line, " cas=", info.Version), " size=", uint64(len(m.key())+info.ValueBytes))
+	s.c.Out = append(s.c.Out, '\r', '\n')
 }

@@ -8,12 +8,15 @@ import (
 	"github.com/tare/tare/internal/server/resp"
 )
 
-type commandFlags uint8
+type commandFlags uint16
 
 const (
 	writes     commandFlags = 1 << iota
 	replaces                // its first key's value, whatever that was
 	everyKey                // it locks them all
+	browses                 // it sees every key, and locks them only in a transaction
+	returns                 // its reply holds its keys' values
+	copies                  // it works on a copy of a value
 	beforeAuth              // it needs no password
 	unqueued                // it runs at once, even after MULTI
 	family                  // its first argument names a subcommand
@@ -46,28 +49,28 @@ var commands = map[string]*command{}
 
 func init() {
 	for _, c := range []*command{
-		{"append", 3, oneKey, writes, (*session).append},
+		{"append", 3, oneKey, writes | copies, (*session).append},
 		{"decr", 2, oneKey, writes, counter(-1)},
 		{"decrby", 3, oneKey, writes, counter(-1)},
-		{"get", 2, oneKey, 0, (*session).get},
-		{"getdel", 2, oneKey, writes, (*session).getdel},
-		{"getex", -2, oneKey, writes, (*session).getex},
-		{"getrange", 4, oneKey, 0, (*session).getrange},
-		{"getset", 3, oneKey, writes | replaces, (*session).getset},
+		{"get", 2, oneKey, returns, (*session).get},
+		{"getdel", 2, oneKey, writes | returns, (*session).getdel},
+		{"getex", -2, oneKey, writes | returns, (*session).getex},
+		{"getrange", 4, oneKey, copies, (*session).getrange},
+		{"getset", 3, oneKey, writes | replaces | returns, (*session).getset},
 		{"incr", 2, oneKey, writes, counter(1)},
 		{"incrby", 3, oneKey, writes, counter(1)},
-		{"incrbyfloat", 3, oneKey, writes, (*session).incrbyfloat},
-		{"lcs", -3, twoKeys, 0, (*session).lcs},
-		{"mget", -2, manyKeys, 0, (*session).mget},
+		{"incrbyfloat", 3, oneKey, writes | copies, (*session).incrbyfloat},
+		{"lcs", -3, twoKeys, copies, (*session).lcs},
+		{"mget", -2, manyKeys, returns, (*session).mget},
 		{"mset", -3, keyPairs, writes, (*session).mset},
 		{"msetnx", -3, keyPairs, writes, (*session).msetnx},
 		{"psetex", 4, oneKey, writes | replaces, setWithExpiry("psetex", inMillis)},
 		{"set", -3, oneKey, writes | replaces, (*session).set},
 		{"setex", 4, oneKey, writes | replaces, setWithExpiry("setex", inSeconds)},
 		{"setnx", 3, oneKey, writes, (*session).setnx},
-		{"setrange", 4, oneKey, writes, (*session).setrange},
+		{"setrange", 4, oneKey, writes | copies, (*session).setrange},
 		{"strlen", 2, oneKey, 0, (*session).strlen},
-		{"substr", 4, oneKey, 0, (*session).getrange},
+		{"substr", 4, oneKey, copies, (*session).getrange},
 
 		{"expire", -3, oneKey, writes, expire("expire", inSeconds)},
 		{"expireat", -3, oneKey, writes, expire("expireat", atSeconds)},
@@ -79,16 +82,16 @@ func init() {
 		{"pttl", 2, oneKey, 0, ttl(inMillis)},
 		{"ttl", 2, oneKey, 0, ttl(inSeconds)},
 
-		{"dbsize", 1, noKeys, 0, (*session).dbsize},
+		{"dbsize", 1, noKeys, everyKey, (*session).dbsize},
 		{"del", -2, manyKeys, writes, count((*session).remove)},
 		{"exists", -2, manyKeys, 0, count((*session).has)},
 		{"flushall", -1, noKeys, writes | everyKey, (*session).flush},
 		{"flushdb", -1, noKeys, writes | everyKey, (*session).flush},
-		{"keys", 2, noKeys, 0, (*session).listKeys},
-		{"rename", 3, twoKeys, writes, (*session).rename},
-		{"renamenx", 3, twoKeys, writes, (*session).renamenx},
-		{"scan", -2, noKeys, 0, (*session).scan},
-		{"touch", -2, manyKeys, 0, count((*session).use)},
+		{"keys", 2, noKeys, browses, (*session).listKeys},
+		{"rename", 3, twoKeys, writes | copies, (*session).rename},
+		{"renamenx", 3, twoKeys, writes | copies, (*session).renamenx},
+		{"scan", -2, noKeys, browses, (*session).scan},
+		{"touch", -2, manyKeys, copies, count((*session).use)},
 		{"type", 2, oneKey, 0, (*session).keyType},
 		{"unlink", -2, manyKeys, writes, count((*session).remove)},
 

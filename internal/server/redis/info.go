@@ -46,11 +46,6 @@ func (s *session) sections() []section {
 	if rss, err := sys.ReadRSS(); err == nil {
 		memory = append(memory, number("used_memory_rss", rss.Bytes), human("used_memory_rss_human", rss.Bytes))
 	}
-	var keyspace []field
-	if st.Entries > 0 {
-		// Keys with an expiry are not counted, but parsers need all three parts.
-		keyspace = []field{{"db0", fmt.Sprintf("keys=%d,expires=0,avg_ttl=0", st.Entries)}}
-	}
 	return []section{
 		{"Server", []field{
 			{"redis_version", redisVersion}, {"server_name", "tare-cache"}, {"tare_version", s.state.Version},
@@ -71,8 +66,30 @@ func (s *session) sections() []section {
 		}},
 		{"Replication", []field{{"role", "master"}, {"connected_slaves", "0"}}},
 		{"Cluster", []field{{"cluster_enabled", "0"}}},
-		{"Keyspace", keyspace},
+		{"Keyspace", nil}, // costs more, so it is filled in only if it is asked for
 	}
+}
+
+// keyspaceFields estimates how many keys expire, and when, from a sample. Keys
+// come in the order of their hashes, so the first ones are a fair sample.
+func (s *session) keyspaceFields() []field {
+	size := 1000
+	if s.keys.Tiered() {
+		size = 100 // each may be a read of the disk
+	}
+	var seen, expiring, millis int64
+	s.keys.Scan(0, size, func(key []byte) {
+		if info, found := s.keys.Peek(key); found {
+			if seen++; info.TTL != 0 {
+				expiring, millis = expiring+1, millis+info.TTL.Milliseconds()
+			}
+		}
+	})
+	keys := s.keys.Stats().Entries
+	if keys == 0 {
+		return nil
+	}
+	return []field{{"db0", fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d", keys, keys*expiring/max(seen, 1), millis/max(expiring, 1))}}
 }
 
 func (s *session) info(args resp.Args) {
@@ -82,6 +99,9 @@ func (s *session) info(args resp.Args) {
 		for rest := args; rest.Len() > 0 && !wanted; {
 			name := rest.Next()
 			wanted = is(name, strings.ToLower(sec.name)) || is(name, "default") || is(name, "all") || is(name, "everything")
+		}
+		if wanted && sec.name == "Keyspace" {
+			sec.fields = s.keyspaceFields()
 		}
 		if wanted {
 			text := "# " + sec.name + "\r\n"

@@ -50,7 +50,15 @@ func (s *session) ok() { s.raw("+OK\r\n") }
 // A line break in a client's text would end the error early, and forge a reply.
 var oneLine = strings.NewReplacer("\r", " ", "\n", " ")
 
-func (s *session) fail(message string) { s.raw("-" + oneLine.Replace(message) + "\r\n") }
+func (s *session) fail(message string) {
+	// Late in a transaction, only a short reply is sure of its room.
+	if short := shortReplyBytes - len("-\r\n"); len(message) > short && s.tx != nil && s.tx.running && !s.c.Grow(len(message)+s.slack()) {
+		message = message[:short]
+	}
+	s.raw("-")
+	s.raw(oneLine.Replace(message))
+	s.raw("\r\n")
+}
 
 func appendHeader(dst []byte, kind byte, n int64) []byte {
 	return append(strconv.AppendInt(append(dst, kind), n, 10), '\r', '\n')

@@ -176,10 +176,15 @@ func isBlind(cmd *command, args resp.Args) bool {
 	if cmd.name != "set" {
 		return cmd.name == "mset" || cmd.name == "setex" || cmd.name == "psetex"
 	}
+	o := optionsOfSet(args)
+	return o.cond == cache.Always && !o.get && !o.keep
+}
+
+func optionsOfSet(args resp.Args) setOptions {
 	args.Next()
 	args.Next()
 	o, _ := parseSetOptions(args, true)
-	return o.cond == cache.Always && !o.get && !o.keep
+	return o
 }
 
 // is compares an argument with a lower-case word.

@@ -25,8 +25,10 @@ const (
 type transaction struct {
 	watch        keyspace.Watch
 	watchedBytes int
+	blind        bool // a key could not be watched, and so may have changed
 
 	open, failed bool
+	running      bool
 	queue        *ledger.Buffer // of count, length and arguments
 	used, count  int
 	pending      int // during EXEC: the commands that have not finished
@@ -64,15 +66,14 @@ func (s *session) multi(resp.Args) {
 func (s *session) enqueue(request resp.Args) {
 	tx := s.tx
 	if need := tx.used + 8 + len(request.Encoded()); !tx.failed && (tx.queue == nil || need > len(tx.queue.Bytes)) {
-		bigger := s.c.Take(max(need, min(2*tx.used, s.state.Ledger.MaxBufferBytes())))
+		bigger := s.c.Enlarge(tx.queue, tx.used, max(need, min(2*tx.used, s.state.Ledger.MaxBufferBytes())))
 		if bigger == nil {
 			s.reject(nil, errNoRoom)
+			// The rest may be long in coming, and others may be waiting for this.
+			s.c.Put(tx.queue)
+			tx.queue, tx.used = nil, 0
 			return
 		}
-		if tx.queue != nil {
-			copy(bigger.Bytes, tx.queue.Bytes[:tx.used])
-		}
-		s.c.Put(tx.queue)
 		tx.queue = bigger
 	}
 	if !tx.failed {
@@ -108,21 +109,23 @@ func (s *session) exec(resp.Args) {
 		s.fail("EXECABORT Transaction discarded because of previous errors.")
 		return
 	}
-	// Nothing is locked yet, so this is the one chance to wait for memory.
-	if tx.pending = tx.count; !s.c.Await(s.slack() + maxHeaderBytes) {
+	tx.pending = tx.count
+	stripes := s.keys.Stripes(&tx.watch)
+	for cmd, args := range tx.queued() {
+		if stripes |= s.prepare(cmd, args); cmd.flags&browses != 0 {
+			stripes = keyspace.All
+		}
+	}
+	if !s.lockWithRoom(stripes) {
 		s.fail(errAborted + errNoRoom)
 		return
 	}
-	stripes := s.keys.Stripes(&tx.watch)
-	for cmd, args := range tx.queued() {
-		stripes |= s.prepare(cmd, args)
-	}
-	s.keys.Lock(stripes, true)
 	defer s.keys.Unlock(stripes, true)
-	if !s.keys.Intact(&tx.watch) {
+	if tx.blind || !s.keys.Intact(&tx.watch) {
 		s.either("*-1\r\n", "_\r\n")
 		return
 	}
+	tx.running = true
 	s.array(tx.count)
 	s.Commands.Add(tx.count)
 	for cmd, args := range tx.queued() {
@@ -133,6 +136,48 @@ func (s *session) exec(resp.Args) {
 		}
 		tx.pending--
 	}
+}
+
+// lockWithRoom locks a transaction's keys once there is room for its replies, as
+// it cannot wait after it has begun. If the memory does not come, it locks nothing.
+func (s *session) lockWithRoom(stripes keyspace.Stripes) bool {
+	for {
+		s.keys.Lock(stripes, true)
+		limit := int64(s.state.Ledger.MaxBufferBytes())
+		least, likely := s.execBytes()
+		need := int(min(likely, limit))
+		if least <= limit && s.c.Grow(need) {
+			return true
+		}
+		if s.keys.Unlock(stripes, true); least > limit || !s.c.Await(need) {
+			return false
+		}
+	}
+}
+
+// execBytes returns the room that a transaction needs for the values there are
+// now, and with an allowance for reading back those that it writes.
+func (s *session) execBytes() (least, likely int64) {
+	var replies, scratch, allowance int64
+	for cmd, args := range s.tx.queued() {
+		flags := cmd.flags
+		if cmd.name == "set" && optionsOfSet(args).get {
+			flags |= returns
+		}
+		if flags&(returns|copies) == 0 {
+			continue
+		}
+		allowance = int64(s.tx.used + maxFloatBytes)
+		for i := 0; args.Len() > 0 && (i < cmd.keys.last || cmd.keys.last < 0); i++ {
+			if info, _ := s.keys.Peek(args.Next()); flags&returns != 0 {
+				replies += int64(maxHeaderBytes + info.ValueBytes)
+			} else {
+				scratch = max(scratch, int64(info.ValueBytes))
+			}
+		}
+	}
+	least = int64(s.slack()+maxHeaderBytes) + replies + scratch
+	return least, least + allowance
 }
 
 func (s *session) discard(resp.Args) {
@@ -154,6 +199,7 @@ func (s *session) watch(args resp.Args) {
 		cost := watchBytes + len(key)
 		// One client's watches are limited like its requests.
 		if tx.watchedBytes+cost > s.state.Ledger.MaxBufferBytes()/4 || !s.state.Ledger.Charge(cost) {
+			tx.blind = true
 			s.fail(errNoRoom)
 			return
 		}

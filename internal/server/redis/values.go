@@ -34,7 +34,9 @@ func (s *session) replyValue(key []byte) (found bool) {
 // that does not hold is no failure.
 func (s *session) store(key, value []byte, opts cache.SetOptions) (stored bool, failure string) {
 	if len(value) > s.state.MaxValueBytes() {
-		s.remove(key)
+		if opts.If != cache.IfAbsent {
+			s.remove(key) // what it was to replace is stale
+		}
 		return false, errTooLong
 	}
 	_, err := s.keys.SetWith(key, value, opts)

@@ -68,8 +68,8 @@ type Conn struct {
 	skip       int64
 	hangup     bool
 	broken     bool
-	deaf       bool // the client is not reading
-	held       int  // buffers that the session has taken
+	deaf       bool           // the client is not reading
+	lent       ledger.Holding // to the session
 
 	moved   int          // bytes since the client last made progress
 	stalled atomic.Int64 // when it began to keep buffers waiting, or zero
@@ -116,35 +116,58 @@ func (c *Conn) Await(n int) bool {
 	}
 	c.flush(true)
 	c.stalled.Store(0) // a wait for memory is not the client's fault
-	return !c.broken && (cap(c.Out) >= n || c.growOut(n, memoryWait))
+	if c.broken || cap(c.Out) >= n {
+		return !c.broken
+	}
+	c.trimOut()
+	return c.growOut(n, memoryWait)
 }
 
 func (c *Conn) growOut(size int, wait time.Duration) bool {
-	b := c.hub.ledger.Take(size, wait)
-	if b == nil {
-		return false
+	b := c.enlarge(c.out, len(c.Out), size, wait)
+	if b != nil {
+		c.out, c.Out = b, b.Bytes[:len(c.Out)]
 	}
-	c.Out = append(b.Bytes[:0], c.Out...)
-	c.hub.ledger.Put(c.out)
-	c.out = b
-	return true
+	return b != nil
+}
+
+func (c *Conn) enlarge(old *ledger.Buffer, keep, size int, wait time.Duration) *ledger.Buffer {
+	held := c.lent
+	held.Add(c.in)
+	held.Add(c.out)
+	return c.hub.ledger.Enlarge(old, keep, size, held, wait)
+}
+
+// trimOut trades a large buffer that has been written for a small one.
+func (c *Conn) trimOut() {
+	if len(c.Out) > 0 || cap(c.Out) <= ledger.SmallBytes {
+		return
+	}
+	if b := c.hub.ledger.Take(ledger.SmallBytes, 0); b != nil {
+		c.hub.ledger.Put(c.out)
+		c.out, c.Out = b, b.Bytes[:0]
+	}
 }
 
 // Take lends the session a buffer, waiting for one if need be, or returns nil.
-func (c *Conn) Take(size int) *ledger.Buffer {
-	b := c.hub.ledger.Take(size, memoryWait)
+func (c *Conn) Take(size int) *ledger.Buffer { return c.Enlarge(nil, 0, size) }
+
+// Enlarge is a Take that, if it succeeds, replaces a buffer that was lent and
+// keeps the start of it.
+func (c *Conn) Enlarge(old *ledger.Buffer, keep, size int) *ledger.Buffer {
+	c.stalled.Store(0) // this wait is not the client's fault
+	b := c.enlarge(old, keep, size, memoryWait)
 	if b != nil {
-		c.held++
+		c.lent.Remove(old)
+		c.lent.Add(b)
 	}
 	return b
 }
 
 // Put takes back a buffer from Take. A nil one is ignored.
 func (c *Conn) Put(b *ledger.Buffer) {
-	if b != nil {
-		c.held--
-		c.hub.ledger.Put(b)
-	}
+	c.lent.Remove(b)
+	c.hub.ledger.Put(b)
 }
 
 // inputRoom returns where to read to. It is empty only if the connection is to end.
@@ -155,11 +178,15 @@ func (c *Conn) inputRoom() []byte {
 			return nil
 		}
 	}
+	sharing := len(c.in.Bytes) > ledger.SmallBytes && c.hub.ledger.Strained()
+	if sharing && (c.start > 0 || c.end == 0) {
+		c.trimIn()
+	}
 	if c.start > 0 && (c.end == len(c.in.Bytes) || c.start+c.need > len(c.in.Bytes)) {
 		c.start, c.end = 0, copy(c.in.Bytes, c.in.Bytes[c.start:c.end])
 	}
-	// A claimed length is believed only once the client has filled the buffer,
-	// so a header that lies costs no more than the bytes that were sent.
+	// A claimed length is believed only once the client has filled the buffer.
+	// One that then stalls is dropped if others need the memory.
 	if c.end == len(c.in.Bytes) && !c.growIn() {
 		if !c.Await(MinRoom) {
 			c.broken = true
@@ -171,22 +198,42 @@ func (c *Conn) inputRoom() []byte {
 			return nil
 		}
 	}
+	if sharing {
+		// Little may be read past this request, or the buffer could never be given up.
+		return c.in.Bytes[c.end:min(len(c.in.Bytes), max(c.start+c.need, c.end+ledger.SmallBytes/2))]
+	}
 	return c.in.Bytes[c.end:]
 }
 
-func (c *Conn) growIn() bool {
-	l := c.hub.ledger
-	// Doubling keeps the copying linear when a request has many small parts.
-	size := max(c.need, c.end+1, min(2*c.end, l.MaxBufferBytes()))
-	c.stalled.Store(0) // this wait is not the client's fault
-	b := l.Take(size, memoryWait)
-	if b == nil {
-		return false
+// trimIn trades a large buffer for a small one, if what is left in it fits.
+func (c *Conn) trimIn() {
+	if c.end-c.start >= ledger.SmallBytes {
+		return
 	}
-	copy(b.Bytes, c.in.Bytes)
-	l.Put(c.in)
-	c.in = b
-	return true
+	if b := c.hub.ledger.Take(ledger.SmallBytes, 0); b != nil {
+		c.start, c.end = 0, copy(b.Bytes, c.in.Bytes[c.start:c.end])
+		c.hub.ledger.Put(c.in)
+		c.in = b
+	}
+}
+
+func (c *Conn) growIn() bool {
+	// Doubling keeps the copying linear when a request has many small parts.
+	size := max(c.need, c.end+1, min(2*c.end, c.hub.ledger.MaxBufferBytes()))
+	c.stalled.Store(0) // this wait is not the client's fault
+	c.releaseOut()
+	b := c.enlarge(c.in, c.end, size, memoryWait)
+	if b != nil {
+		c.in = b
+	}
+	return b != nil
+}
+
+func (c *Conn) releaseOut() {
+	if len(c.Out) == 0 {
+		c.hub.ledger.Put(c.out)
+		c.out, c.Out = nil, nil
+	}
 }
 
 // received handles n new bytes of input, and reports whether to go on.
@@ -213,6 +260,9 @@ func (c *Conn) process() {
 		}
 		if len(c.Out) >= batchBytes/2 && !c.deaf {
 			c.flush(false)
+		}
+		if cap(c.Out) > batchBytes && c.hub.ledger.Strained() {
+			c.trimOut() // a client that never pauses takes its turn too
 		}
 		if cap(c.Out)-len(c.Out) < MinRoom && !c.Await(MinRoom) {
 			c.broken = true
@@ -276,16 +326,11 @@ func (c *Conn) waiting() {
 // rest gives back the buffers that are empty, before a wait for input. It
 // reports whether the connection is between requests.
 func (c *Conn) rest() (between bool) {
-	l := c.hub.ledger
-	if len(c.Out) == 0 {
-		l.Put(c.out)
-		c.out, c.Out = nil, nil
-	}
-	if c.end == 0 {
-		l.Put(c.in)
+	if c.releaseOut(); c.end == 0 {
+		c.hub.ledger.Put(c.in)
 		c.in = nil
 	}
-	if c.in != nil || c.out != nil || c.held > 0 {
+	if c.in != nil || c.out != nil || !c.lent.Empty() {
 		c.waiting()
 	} else {
 		c.progress(progressBytes)

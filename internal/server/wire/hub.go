@@ -95,7 +95,7 @@ func (h *Hub) Serve(ln net.Listener, p Protocol, config *tls.Config) {
 func (h *Hub) admit(nc net.Conn, p Protocol, config *tls.Config) {
 	c := &Conn{hub: h, nc: nc}
 	if config != nil {
-		c.nc = tls.Server(nc, config)
+		c.nc = newSecureConn(nc, config)
 	}
 	c.socket.init(c)
 	charged := h.ledger.Charge(c.charge())
@@ -127,7 +127,7 @@ func (h *Hub) admit(nc net.Conn, p Protocol, config *tls.Config) {
 }
 
 func (c *Conn) charge() int {
-	if _, secure := c.nc.(*tls.Conn); secure {
+	if _, secure := c.nc.(*secureConn); secure {
 		return idleBytes + activeBytes + tlsBytes
 	}
 	if !c.socket.usable() {
@@ -163,6 +163,9 @@ func (c *Conn) close() {
 		for sink, err := make([]byte, 2048), error(nil); err == nil; {
 			_, err = c.nc.Read(sink)
 		}
+	}
+	if secure, ok := c.nc.(*secureConn); ok && c.broken {
+		_ = secure.under.Close() // TLS's goodbye would wait for a client that is not reading
 	}
 	_ = c.nc.Close()
 	h.ledger.Refund(c.charge())

@@ -19,7 +19,9 @@ const activeTime = 250 * time.Millisecond
 // The whole loop runs inside one call of RawConn.Read, so the poller keeps every
 // edge that comes meanwhile. A read that does not fill the buffer has drained
 // the socket, and it is safe to wait for the next edge at once. That can miss
-// only an end of file that came with the data, which the next look-up finds.
+// only an end of file that came with the data, which the next look-up finds. So
+// that a client with one thing to say need not wait for that, the first input
+// after a pause is read to its end.
 type socket struct {
 	c   *Conn
 	raw syscall.RawConn
@@ -33,6 +35,7 @@ type socket struct {
 	busy   bool // there was input since the last look-up
 	brief  bool // no memory was granted for staying active
 	idle   bool
+	fresh  bool // no read has come up empty since the pause
 }
 
 func (s *socket) init(c *Conn) {
@@ -63,6 +66,7 @@ func (s *socket) serveActive() bool {
 	if s.brief = !c.hub.ledger.ChargeStack(activeBytes); !s.brief {
 		defer c.hub.ledger.RefundStack(activeBytes)
 	}
+	s.fresh = !s.brief
 	for s.idle, s.busy = false, true; ; s.busy = false {
 		_ = c.nc.SetReadDeadline(time.Now().Add(activeTime))
 		if c.aborted.Load() {
@@ -93,6 +97,7 @@ func (s *socket) ready(fd uintptr) (stop bool) {
 		n, err := sys.ReadNow(fd, room)
 		switch {
 		case err == syscall.EAGAIN:
+			s.fresh = false
 			c.deaf = false // with nothing to read, wait on the write again
 			c.flush(false)
 		case err != 0 || n == 0 || !c.received(n):
@@ -104,7 +109,7 @@ func (s *socket) ready(fd uintptr) (stop bool) {
 			return true
 		}
 		draining := c.hub.draining.Load()
-		if n == len(room) && !draining || len(c.Out) > 0 {
+		if (n == len(room) || s.fresh) && !draining || len(c.Out) > 0 {
 			continue
 		}
 		if between := c.rest(); draining {

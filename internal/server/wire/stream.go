@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"crypto/tls"
 	"errors"
 	"os"
 	"time"
@@ -13,9 +12,9 @@ const writePatience = 50 * time.Millisecond
 
 // serveStream serves any net.Conn, through its Read.
 func (c *Conn) serveStream() {
-	if secure, ok := c.nc.(*tls.Conn); ok {
+	if secure, ok := c.nc.(*secureConn); ok {
 		_ = secure.SetDeadline(time.Now().Add(handshakeLimit))
-		if c.hub.draining.Load() || secure.Handshake() != nil {
+		if c.hub.draining.Load() || secure.handshake() != nil {
 			return
 		}
 		_ = secure.SetDeadline(time.Time{})
@@ -23,7 +22,6 @@ func (c *Conn) serveStream() {
 	// An idle connection waits on this, and not on a buffer of the ledger's.
 	first := make([]byte, 512)
 	for !c.aborted.Load() {
-		c.flush(true)
 		between, room := c.rest(), first
 		if c.broken || between && c.hub.draining.Load() {
 			return
@@ -34,16 +32,23 @@ func (c *Conn) serveStream() {
 			}
 			c.waiting()
 		}
+		// A client that is not reading may be writing, so try each in turn.
+		owing := len(c.Out) > 0
+		if owing {
+			_ = c.nc.SetReadDeadline(time.Now().Add(writePatience / 10))
+		}
 		n, err := c.nc.Read(room)
 		if c.in == nil && n > 0 {
 			n = copy(c.inputRoom(), first[:n])
 		}
-		if !c.received(n) {
-			return
-		}
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		late := errors.Is(err, os.ErrDeadlineExceeded)
+		if late || owing {
 			_ = c.nc.SetReadDeadline(time.Time{})
-		} else if err != nil {
+		}
+		if late {
+			c.deaf = false
+		}
+		if !c.received(n) || err != nil && !late {
 			return
 		}
 	}
@@ -53,16 +58,13 @@ func (c *Conn) serveStream() {
 // connection is broken.
 func (c *Conn) write(p []byte) int {
 	c.waiting()
-	// TLS cannot go on after a timeout, so it waits for as long as it takes.
-	if c.socket.usable() {
-		_ = c.nc.SetWriteDeadline(time.Now().Add(writePatience))
-	}
+	_ = c.nc.SetWriteDeadline(time.Now().Add(writePatience))
 	if c.aborted.Load() {
 		c.broken = true
 		return 0
 	}
 	n, err := c.nc.Write(p[:min(len(p), batchBytes)])
-	if err != nil && (!c.socket.usable() || !errors.Is(err, os.ErrDeadlineExceeded)) {
+	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		c.broken = true
 	}
 	return n
