@@ -2,6 +2,9 @@ package ledger
 
 import (
 	"bytes"
+	"math/rand/v2"
+	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -107,4 +110,42 @@ func TestALargeClaimIsPassedOnlySoFar(t *testing.T) {
 	l.Put(hog)
 	l.Put(<-first)
 	l.Put(<-second)
+}
+
+// Whatever clients hold and ask for, each is served or refused without a timeout.
+func TestACrowdNeverStandsStill(t *testing.T) {
+	l := open(t)
+	if !l.Charge(13 * mib) {
+		t.Fatal("no room for the connections")
+	}
+	defer l.Refund(13 * mib)
+	var wg sync.WaitGroup
+	for i := range 200 {
+		wg.Go(func() {
+			rng := rand.New(rand.NewPCG(uint64(i), 0))
+			for range 2 {
+				var buffers [2]*Buffer
+				for _, size := range []int{SmallBytes, SmallBytes, mib >> rng.IntN(6), 3 * mib / 2 >> rng.IntN(6)} {
+					runtime.Gosched()
+					b := l.Enlarge(buffers[0], 0, size, holding(buffers[:]...), forever)
+					if b == nil {
+						break
+					}
+					buffers = [2]*Buffer{buffers[1], b}
+				}
+				l.Put(buffers[0])
+				l.Put(buffers[1])
+			}
+		})
+	}
+	done := make(chan struct{})
+	go func() { wg.Wait(); close(done) }()
+	for {
+		select {
+		case <-done:
+			return
+		case <-time.After(time.Second):
+			l.Tidy(false)
+		}
+	}
 }

@@ -101,7 +101,7 @@ func (l *Ledger) try(c *claim) (b *Buffer, credited bool) {
 	var first *claim
 	// A client with a large buffer goes ahead, as it has to finish to give that back.
 	if front := l.queue.Front(); front != nil && c.size > modestBytes && c.held.bytes[large] == 0 {
-		if first = claimOf(front); first != c && first.passed >= first.need() && l.canCome(first, l.stuck) {
+		if first = claimOf(front); first != c && first.kind() == large && first.passed >= first.need() && l.canCome(first, l.stuck) {
 			return nil, false
 		}
 	}
