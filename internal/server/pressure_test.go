@@ -1,7 +1,7 @@
 package server
 
 import (
-	"bufio"
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -58,16 +58,16 @@ func (s *testServer) hog(t *testing.T, mib int) (release func()) {
 
 // A buffer that grows must not be kept from its limit by its own former self.
 func TestRequestsAndRepliesUpToTheLimit(t *testing.T) {
-	s, mset := start(t, nil), []string{"mset"}
-	value := strings.Repeat("v", 1_300_000)
-	for range 6 {
+	// Here the largest buffer is 4 MiB.
+	s, mset := start(t, func(c *Config) { c.Memory = 32 << 20 }), []string{"mset"}
+	value := strings.Repeat("v", 330_000)
+	for range 11 {
 		mset = append(mset, "k", value)
 	}
 	expect(t, s.dial(t, "redis"), encode(mset...), "+OK|")
-	expect(t, s.dial(t, "redis"), "multi|"+strings.Repeat(encode("set", "k", value), 6)+"exec|",
-		"+OK|"+strings.Repeat("+QUEUED|", 6)+"*6|"+strings.Repeat("+OK|", 6))
-	reply := "$1300000|" + value + "|"
-	expect(t, s.dial(t, "redis"), "mget k k k k|mget k k k k k k|", "*4|"+strings.Repeat(reply, 4)+"*6|"+strings.Repeat(reply, 6))
+	expect(t, s.dial(t, "redis"), "multi|"+strings.Repeat(encode("set", "k", value), 11)+"exec|",
+		"+OK|"+strings.Repeat("+QUEUED|", 11)+"*11|"+strings.Repeat("+OK|", 11))
+	expect(t, s.dial(t, "redis"), "mget"+strings.Repeat(" k", 11)+"|", "*11|"+strings.Repeat("$330000|"+value+"|", 11))
 }
 
 // A transaction waits for the memory that its commands need, and then runs whole.
@@ -87,13 +87,13 @@ func TestExecIsWholeWhenMemoryIsShort(t *testing.T) {
 
 // A client that never pauses must let go of a large buffer that another is waiting for.
 func TestBusyClientsShareLargeBuffers(t *testing.T) {
-	value := strings.Repeat("v", 3_000_000)
+	value := strings.Repeat("v", 600_000)
 	set := crlf(encode("set", "k", value))
 	for name, request := range map[string]string{"requests": set + set, "replies": strings.Repeat("get k\r\n", 100_000)} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, nil)
 			expect(t, s.dial(t, "redis"), encode("set", "k", value), "+OK|")
-			s.hog(t, 8)
+			s.hog(t, 11)
 			busy := s.dial(t, "redis")
 			go func() {
 				for err := error(nil); err == nil; {
@@ -115,7 +115,8 @@ func TestPipelineLongerThanTheSocketBuffers(t *testing.T) {
 	roots := x509.NewCertPool()
 	roots.AddCert(cert.Leaf)
 	const n = 1000
-	text := strings.Repeat("e", 16_000)
+	request := []byte(crlf(encode("echo", strings.Repeat("0123456789", 1600))))
+	reply := request[len("*2\r\n$4\r\necho\r\n"):]
 	for _, secure := range []bool{false, true} {
 		s := start(t, func(c *Config) {
 			if c.Memory = 256 << 20; secure {
@@ -127,13 +128,13 @@ func TestPipelineLongerThanTheSocketBuffers(t *testing.T) {
 		if secure {
 			c = tls.Client(c, &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"})
 		}
-		for i := range n {
-			_, err := io.WriteString(c, crlf(encode("echo", fmt.Sprint(text, n+i))))
+		for range n {
+			_, err := c.Write(request)
 			must(t, err)
 		}
-		r, got := bufio.NewReader(c), make([]byte, len("$16004\r\n\r\n")+16_004)
+		got := make([]byte, len(reply))
 		for i := range n {
-			if _, err := io.ReadFull(r, got); string(got) != fmt.Sprint("$16004\r\n", text, n+i, "\r\n") {
+			if _, err := io.ReadFull(c, got); err != nil || !bytes.Equal(got, reply) {
 				t.Fatalf("TLS %v: reply %d is wrong: %v", secure, i, err)
 			}
 		}

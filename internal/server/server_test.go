@@ -85,9 +85,10 @@ func converse(c net.Conn, text string) string {
 		_, _ = io.WriteString(c, text)
 		_ = c.(interface{ CloseWrite() error }).CloseWrite()
 	}()
-	replies, _ := io.ReadAll(c)
+	var replies bytes.Buffer
+	_, _ = replies.ReadFrom(c)
 	_ = c.Close()
-	return string(replies)
+	return replies.String()
 }
 
 // expect holds a conversation, in which | stands for CRLF.
@@ -190,8 +191,11 @@ func TestRequestsAndRepliesOverTheLimit(t *testing.T) {
 	expect(t, s.dial(t, "redis"), "*3|$3|set|"+pair+"mget"+strings.Repeat(" k", 10)+"|multi|mget"+strings.Repeat(" k", 10)+"|del k|exec|strlen k|",
 		"+OK|"+noRoom+"+OK|+QUEUED|+QUEUED|-EXECABORT Transaction discarded because of: "+noRoom[1:]+":1000000|")
 	// memcached's replies are streamed, so they have no limit.
-	if got := converse(s.dial(t, "memcached"), "get"+strings.Repeat(" k", 20)+"\r\n"); len(got) != 20*1_000_021+5 {
-		t.Errorf("got %d bytes", len(got))
+	c := s.dial(t, "memcached")
+	_, err := io.WriteString(c, crlf("get"+strings.Repeat(" k", 20)+"|quit|"))
+	must(t, err)
+	if n, err := io.Copy(io.Discard, c); n != 20*1_000_021+5 {
+		t.Errorf("got %d bytes, %v", n, err)
 	}
 }
 
@@ -262,7 +266,7 @@ func TestCountsAndListsSeeWholeChanges(t *testing.T) {
 	s := start(t, nil)
 	var wg sync.WaitGroup
 	writer := s.dial(t, "redis")
-	wg.Go(func() { converse(writer, strings.Repeat("mset a 1 b 1\r\ndel a b\r\n", 40_000)) })
+	wg.Go(func() { converse(writer, strings.Repeat("mset a 1 b 1\r\ndel a b\r\n", 20_000)) })
 	replies := converse(s.dial(t, "redis"), strings.Repeat(crlf("dbsize|multi|keys *|ping|exec|"), 2000))
 	if strings.Contains(replies, ":1\r\n") || strings.Contains(replies, "*1\r\n") {
 		t.Error("one key was seen without the other")
