@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"testing"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/tare/tare/bufpool"
 	"github.com/tare/tare/cache"
 	"github.com/tare/tare/offheap"
+	"github.com/tare/tare/record"
+	"github.com/tare/tare/series"
 )
 
 // A path is one operation. Each returns false if it did not do what its name says.
@@ -123,4 +126,41 @@ func BenchmarkOffheap(b *testing.B) {
 			return s.At(1) == 7
 		}},
 	)
+}
+
+func BenchmarkSeries(b *testing.B) {
+	points := make([]series.Point, 120)
+	for i := range points {
+		points[i] = series.Point{Time: int64(15 * i), Value: float64(i*i%97) / 10}
+	}
+	chunk, dst := series.AppendChunk(nil, points), make([]series.Point, len(points))
+	benchmark(b, path{"DecodeChunk", func() bool {
+		got, err := series.DecodeChunk(dst[:0], chunk)
+		return err == nil && len(got) == len(points)
+	}})
+}
+
+func BenchmarkRecord(b *testing.B) {
+	schema, err := record.Parse("item.fbs", []byte("table Item { id:long; sku:string; } root_type Item;"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	var id record.NumberField[int64]
+	var sku record.StringField
+	item := schema.Root()
+	if err := errors.Join(id.Bind(item, "id"), sku.Bind(item, "sku")); err != nil {
+		b.Fatal(err)
+	}
+	var builder record.Builder
+	var buf []byte
+	benchmark(b, path{"WriteVerifyRead", func() bool {
+		draft := builder.Start(item)
+		id.Set(draft, 7)
+		sku.Set(draft, "tea")
+		if buf, err = builder.Finish(buf[:0]); err != nil {
+			return false
+		}
+		o, err := item.Verify(buf)
+		return err == nil && id.Get(o) == 7 && len(sku.Get(o)) == 3
+	}})
 }

@@ -128,6 +128,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.ownsProcess && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	state.Ledger.Tidy(s.ownsProcess)
 	stopHTTP := s.startHTTP()
 	var accepting sync.WaitGroup
 	for name, protocol := range map[string]wire.Protocol{"redis": s.redis, "memcached": s.memcached} {
@@ -164,6 +165,7 @@ func (s *Server) tidyUntil(ctx context.Context) {
 		case <-ticker.C:
 		}
 		s.state.Hub.DropStalled()
+		s.state.Ledger.Audit()
 		cursor = s.expire(cursor)
 		if n%int(time.Second/tick) == 0 {
 			s.state.Ledger.Tidy(s.ownsProcess)
