@@ -3,6 +3,7 @@ package cache
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"time"
 
@@ -35,10 +36,12 @@ type Options struct {
 	// crash it starts empty.
 	Dir string
 	// MaxDiskBytes turns on the disk tier, and caps its files in Dir. It is from
-	// 1 MiB to 16 TiB. Close needs up to MaxBytes of disk more.
+	// 1 MiB to 16 TiB. Close needs up to MaxBytes of disk more, and gives up the
+	// oldest entries if the disk has no room for that.
 	MaxDiskBytes int64
 	// MaxDiskWriteBytesPerDay limits the wear on the SSD; zero is no limit. Up to
-	// an hour's share may be written at once. Entries beyond it are dropped.
+	// an hour's share may be written at once. Entries beyond it are dropped. It
+	// starts afresh at New, and leaves out what Close saves from RAM.
 	MaxDiskWriteBytesPerDay int64
 }
 
@@ -65,7 +68,17 @@ type Cache struct {
 
 // New returns a cache that is empty, or holds what was saved in Options.Dir. It
 // takes memory as it fills, and starts goroutines only for the disk tier.
-func New(opts Options) (*Cache, error) { return newCache(opts, world{vfs.OS{}, time.Now}) }
+func New(opts Options) (*Cache, error) {
+	if opts.Dir != "" {
+		// The process may change its directory later.
+		dir, err := filepath.Abs(opts.Dir)
+		if err != nil {
+			return nil, fmt.Errorf("cache: cannot use the folder %s: %w", opts.Dir, err)
+		}
+		opts.Dir = dir
+	}
+	return newCache(opts, world{vfs.OS{}, time.Now})
+}
 
 func newCache(opts Options, w world) (*Cache, error) {
 	if err := opts.check(); err != nil {

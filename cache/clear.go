@@ -15,25 +15,29 @@ func (c *Cache) Clear() {
 	s := c.store
 	s.sizeMu.Lock()
 	defer s.sizeMu.Unlock()
-	if s.closed.Load() {
-		return
+	if !s.closed.Load() {
+		s.clear(c.ns)
 	}
+}
+
+// clear needs sizeMu.
+func (s *store) clear(ns *namespace) {
 	if s.disk != nil {
-		defer s.clearDisk(c.ns)()
+		defer s.clearDisk(ns)()
 	}
 	var free func()
 	s.exclusively(func() {
 		for i := range s.shards {
-			s.shards[i].spoilAll(c.ns)
+			s.shards[i].spoilAll(ns)
 		}
-		if s.holdsOnly(c.ns) {
+		if s.holdsOnly(ns) {
 			free = s.reset()
 		}
 	})
 	if free != nil {
 		free()
 	} else {
-		s.removeAll(c.ns)
+		s.removeAll(ns)
 		s.compactAll()
 	}
 	s.memory.trim()

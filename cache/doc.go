@@ -41,8 +41,9 @@
 // take is dropped. Disk errors are misses, and show in [DiskStats].
 //
 // With Dir, Close saves the contents and the next New starts with them. Such a
-// cache has missed every invalidation made while it was closed. After a crash,
-// or if the clock is earlier than it was at Close, it starts empty.
+// cache has missed every invalidation made since Close began, also the Sets and
+// Deletes that it refused. After a crash, or if the clock is earlier than it was
+// at Close, it starts empty.
 //
 // # Time
 //

@@ -22,6 +22,7 @@ type namespace struct {
 	lookups []lookups // by processor
 
 	clearing atomic.Bool // its entries may not go to disk
+	dormant  bool        // restored, and not yet asked for; under sizeMu
 }
 
 // A tally is a namespace's counts in one shard, under that shard's lock.
@@ -87,7 +88,8 @@ func (s *store) tally(e *entry, hash uint64) *tally {
 // called on.
 //
 // Names do not nest. The cache that New returns is the namespace "", and there
-// may be 63 others, with names of up to 1,024 bytes.
+// may be 63 others, with names of up to 1,024 bytes. When that many are in
+// the way, one from before a warm restart that was not asked for since is dropped.
 func (c *Cache) Namespace(name string) (*Cache, error) {
 	s := c.store
 	s.sizeMu.Lock()
@@ -97,12 +99,17 @@ func (c *Cache) Namespace(name string) (*Cache, error) {
 	}
 	id := slices.IndexFunc(s.namespaces[:], func(ns *namespace) bool { return ns != nil && ns.name == name })
 	if id >= 0 {
+		s.namespaces[id].dormant = false
 		return &Cache{store: s, ns: s.namespaces[id]}, nil
 	}
 	if len(name) > disk.MaxNameBytes {
 		return nil, fmt.Errorf("%w: a namespace's name of %d bytes is over the limit of %d", ErrTooLarge, len(name), disk.MaxNameBytes)
 	}
 	if id = slices.Index(s.namespaces[:], nil); id < 0 {
+		if ns := s.takeDormant(); ns != nil {
+			ns.name = name
+			return &Cache{store: s, ns: ns}, nil
+		}
 		return nil, fmt.Errorf("cache: cannot add namespace %q: the limit is %d", name, maxNamespaces)
 	}
 	ns := newNamespace(uint8(id), name, s.folder != nil)

@@ -6,12 +6,18 @@ import (
 	"github.com/tare/tare/cache/internal/index"
 )
 
+// resizePatience is how long a Resize lets the disk set its pace.
+const resizePatience = 5 * time.Second
+
 // Resize changes the cap, and undoes any Shed. When it returns, the cache holds
 // no more than maxBytes, and the rest is back with the system. The entries
 // least worth keeping go first, and reads and writes carry on meanwhile.
 //
 // It first waits for the View callbacks in progress. Inside a callback it
 // returns ErrInCallback.
+//
+// With a disk tier, it spends up to five seconds letting the disk take what
+// leaves RAM. It also waits for any I/O whose buffers it has to free.
 func (c *Cache) Resize(maxBytes int64) error {
 	if err := checkCap(maxBytes); err != nil {
 		return err
@@ -24,9 +30,16 @@ func (c *Cache) Resize(maxBytes int64) error {
 			return ErrClosed
 		}
 		s.maxBytes.Store(max(maxBytes, s.maxBytes.Load()))
-		// With nothing pinned, only other writers and the disk can be in the way.
-		for !s.setLimit(maxBytes) {
-			time.Sleep(100 * time.Microsecond)
+		waitUntil := time.Now().Add(resizePatience)
+		for step := int64(0); step != maxBytes; {
+			// By halves, so that the tier's queue stays in scale with what is evicted.
+			for step = maxBytes; s.disk != nil && 2*step < s.memory.budget.Held(); {
+				step *= 2
+			}
+			// With nothing pinned, only other writers and the disk can be in the way.
+			for !s.setLimit(step, waitUntil) {
+				time.Sleep(time.Millisecond)
+			}
 		}
 		s.maxBytes.Store(maxBytes)
 		return nil
@@ -36,7 +49,8 @@ func (c *Cache) Resize(maxBytes int64) error {
 // Shed returns about that many bytes to the system, for a process that is short
 // of memory, and reports how many it freed. The cache then works as if its cap
 // were what it still holds, until Regrow or Resize; that lowers the largest
-// value too. It keeps at least 1 MiB, and does not wait for callbacks.
+// value too. It keeps at least 1 MiB, and does not wait for callbacks or for
+// the disk: what the tier cannot take at once is dropped.
 func (c *Cache) Shed(bytes int64) (freedBytes int64) {
 	s, budget := c.store, c.store.memory.budget
 	s.sizeMu.Lock()
@@ -44,9 +58,9 @@ func (c *Cache) Shed(bytes int64) (freedBytes int64) {
 	if bytes <= 0 || s.closed.Load() {
 		return 0
 	}
-	before := budget.Held()
-	s.setLimit(min(budget.Limit(), max(before-bytes, minCapBytes, 4*s.log.PinnedBytes())))
-	return max(0, before-budget.Held())
+	before := s.usedBytes()
+	s.setLimit(min(budget.Limit(), max(before-bytes, minCapBytes, 4*s.log.PinnedBytes())), time.Time{})
+	return max(0, before-s.usedBytes())
 }
 
 // Regrow lets a cache that has shed use up to that many bytes more, but never
@@ -59,15 +73,16 @@ func (c *Cache) Regrow(bytes int64) (grantedBytes int64) {
 	if granted <= 0 || s.closed.Load() {
 		return 0
 	}
-	s.setLimit(budget.Limit() + granted)
+	s.setLimit(budget.Limit()+granted, time.Time{})
 	return granted
 }
 
 // setLimit moves the working limit to target, and reports whether it got there.
 // On the way down the limit follows what is held, a segment at a time, so that
 // no writer finds the cache over its limit and has to do the shrinking itself.
-// The caller holds sizeMu.
-func (s *store) setLimit(target int64) bool {
+// Until waitUntil, it evicts no faster than the disk writes. The caller holds
+// sizeMu.
+func (s *store) setLimit(target int64, waitUntil time.Time) bool {
 	s.withoutSweeps(func() { s.setGeometry(geometryFor(target)) })
 	if s.disk != nil {
 		s.disk.Fit(target)
@@ -75,12 +90,17 @@ func (s *store) setLimit(target int64) bool {
 	// Unlike a write, this has time to go round until the uses have run out. Only
 	// readers who keep every entry in use can make it evict a used one.
 	tries := (index.MaxUses + 2) * (s.memory.segments.Held()/minSegmentBytes/maxSweeps + 1)
-	for l := &s.lanes[0]; ; {
+	for l, budget := &s.lanes[0], s.memory.budget; ; {
 		if s.memory.trim(); s.disk != nil {
-			s.disk.Balance(s.memory.budget)
+			s.disk.Balance(budget)
 		}
-		if s.memory.budget.Approach(target) {
-			return true
+		reachable := max(target, min(target+s.awaitingDisk(), budget.Limit()))
+		if budget.Approach(reachable) {
+			return reachable == target
+		}
+		if s.disk != nil && s.disk.Backlogged() && time.Now().Before(waitUntil) {
+			time.Sleep(time.Millisecond)
+			continue
 		}
 		l.sweepMu.Lock()
 		freed, more := s.tryReclaim(l, tries <= 0)

@@ -38,12 +38,13 @@ func (s *store) open(opts Options, w world) (err error) {
 			s.memory.unmap()
 		}
 	}()
-	s.wall = w.wall
+	// The epoch comes first, so that TTLs run while the folder is being read.
+	s.wall, s.epoch = w.wall, time.Now()
 	saved, err := s.folder.Load(s.wall())
 	if err != nil {
 		return err
 	}
-	s.epoch, s.clockAtEpoch = time.Now(), saved.Clock
+	s.clockAtEpoch = saved.Clock
 	for i := range s.shards {
 		s.shards[i].lastVersion = max(s.shards[i].lastVersion, saved.LastVersion)
 	}
@@ -51,6 +52,7 @@ func (s *store) open(opts Options, w world) (err error) {
 	for _, saved := range saved.Namespaces {
 		if saved.ID != 0 {
 			s.namespaces[saved.ID] = newNamespace(saved.ID, saved.Name, true)
+			s.namespaces[saved.ID].dormant = true
 			s.memory.budget.Take(s.namespaces[saved.ID].heapBytes()) // all of them fit the least cap
 		}
 		s.namespaces[saved.ID].secrets = saved.Secrets
@@ -77,6 +79,30 @@ func (s *store) restore(e disk.Entry, used bool) {
 	}
 	w := write{op: opStore, key: e.Key, value: e.Value, meta: e.Meta, used: used}
 	_ = s.apply(s.namespaces[e.Meta.Namespace], &w) // what no longer fits is evicted
+}
+
+// takeDormant empties and returns the smallest namespace that only an earlier
+// run has used, or nil. The caller holds sizeMu.
+func (s *store) takeDormant() (taken *namespace) {
+	var least int64
+	for _, ns := range &s.namespaces {
+		if ns == nil || !ns.dormant {
+			continue
+		}
+		if n := s.stats(ns).Entries; taken == nil || n < least {
+			taken, least = ns, n
+		}
+	}
+	if taken == nil {
+		return nil
+	}
+	s.clear(taken)
+	s.exclusively(func() { clear(taken.tallies[:]) })
+	if s.disk != nil {
+		s.disk.ResetCounts(taken.id)
+	}
+	taken.dormant = false
+	return taken
 }
 
 // save writes the contents of a closed store, which nothing else then changes.

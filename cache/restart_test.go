@@ -38,6 +38,7 @@ func TestWarmRestartWithOtherSizes(t *testing.T) {
 		{tiered(4*mib, 16*mib), tiered(mib, 64*mib), 3000, 4000, 100},
 		{tiered(mib, 16*mib), tiered(16*mib, 0), 3000, 4000, 100},
 		{tiered(mib, 16*mib), tiered(16*mib, 4*mib), 3000, 4000, 100},
+		{tiered(4*mib, 16*mib), tiered(16*mib, 0), 20, 400 * kib, 100},
 		{tiered(mib, 1<<30), tiered(mib, 8*mib), 3000, 4000, 60},
 		{tiered(4*mib, 16*mib), tiered(mib, 16*mib), scaled(100_000), 16, 15},
 	} {

@@ -80,7 +80,7 @@ func (s *store) stats(ns *namespace) Stats {
 	}
 	if !s.closed.Load() {
 		// The limit may have been raised, and used, since it was read.
-		st.UsedBytes = s.memory.budget.Held()
+		st.UsedBytes = s.usedBytes()
 		st.LimitBytes = max(st.LimitBytes, s.memory.budget.Limit())
 	}
 	if s.folder != nil {
@@ -88,7 +88,6 @@ func (s *store) stats(ns *namespace) Stats {
 	}
 	if s.disk != nil {
 		d := s.disk.Stats()
-		st.UsedBytes = max(0, st.UsedBytes-s.disk.UnspentBytes())
 		st.Disk = DiskStats{
 			MaxBytes: d.MaxBytes, UsedBytes: d.UsedBytes, IndexBytes: d.IndexBytes, BufferBytes: d.BufferBytes,
 			MaxEntries: d.MaxEntries, IndexFull: d.IndexFull, Reads: d.Reads, AdmittedBytes: d.AdmittedBytes,

@@ -55,6 +55,7 @@ type store struct {
 	maxBytes   atomic.Int64
 	bigWriteMu sync.Mutex
 	borrowMu   sync.Mutex
+	borrowed   atomic.Int64 // bytes; changes under borrowMu
 
 	wall    func() time.Time
 	abandon runtime.Cleanup // closes the files of a cache that was dropped

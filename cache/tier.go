@@ -50,7 +50,7 @@ func (s *store) lockAndFind(sh *shard, ns *namespace, hash uint64, key []byte, e
 }
 
 // recall reads q.home, with no lock held. Afterwards that slot is shadowed, gone,
-// or known to be another key's.
+// or known to be another key's, unless the cache is closed.
 func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
 	settled, expired := false, false
 	read := func(buf []byte) {
@@ -77,7 +77,8 @@ func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
 			s.borrow(q.home.BufferBytes(), read)
 		}
 	}
-	if !settled {
+	// A cache that is closing has refused the entry, but is about to save it.
+	if !settled && !s.closed.Load() {
 		s.disk.Discard(hash, q.home, expired)
 	}
 }
@@ -110,9 +111,13 @@ func (s *store) wasOnDisk(place disk.Place, key []byte) (live bool) {
 func (s *store) borrow(n int, use func([]byte)) {
 	s.borrowMu.Lock()
 	defer s.borrowMu.Unlock()
-	// A record has a key, a header and padding besides its value.
-	largest, size := s.geometry.Load().valueBytes, sys.RoundUp(n, sys.PageBytes)
-	if n > largest+largest/1024+4*MaxKeyBytes || s.charge(size) != nil {
+	if n > s.geometry.Load().borrowBytes() {
+		return
+	}
+	size := sys.RoundUp(n, sys.PageBytes)
+	s.borrowed.Store(int64(size))
+	defer s.borrowed.Store(0)
+	if s.charge(size) != nil {
 		return
 	}
 	defer s.memory.budget.Give(size)
@@ -124,6 +129,30 @@ func (s *store) borrow(n int, use func([]byte)) {
 	if region.Commit(0, size) == nil {
 		use(region.Bytes()[:n])
 	}
+}
+
+// borrowBytes is the most that borrow lends: a record has a key, a header and
+// padding besides its value.
+func (g *geometry) borrowBytes() int {
+	return sys.RoundUp(g.valueBytes+g.valueBytes/1024+4*MaxKeyBytes, sys.PageBytes)
+}
+
+// awaitingDisk is the memory that I/O from before a shrink holds beyond its
+// present share. Evicting to make up for it could leave a Set no room until the
+// disk was done.
+func (s *store) awaitingDisk() int64 {
+	if s.disk == nil {
+		return 0
+	}
+	return s.disk.ExcessBytes() + max(0, s.borrowed.Load()-int64(s.geometry.Load().borrowBytes()))
+}
+
+// usedBytes leaves out what the tier was granted and has not touched.
+func (s *store) usedBytes() int64 {
+	if s.disk == nil {
+		return s.memory.budget.Held()
+	}
+	return max(0, s.memory.budget.Held()-s.disk.UnspentBytes())
 }
 
 // parts and part give an entry's value as the disk takes it.
@@ -161,5 +190,8 @@ func (s *store) clearDisk(ns *namespace) (done func()) {
 	ns.clearing.Store(true)
 	s.withoutSweeps(func() {})
 	s.disk.Clear(ns.id)
-	return func() { ns.clearing.Store(false) }
+	return func() {
+		ns.clearing.Store(false)
+		s.disk.Balance(s.memory.budget)
+	}
 }

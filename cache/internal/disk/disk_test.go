@@ -44,6 +44,22 @@ func TestPlace(t *testing.T) {
 	}
 }
 
+func TestSharesFitAndTheIndexGrowsWithTheCache(t *testing.T) {
+	for _, fileBytes := range []int64{minFileBytes, MaxBytes / filesPerTier} {
+		for _, valueBytes := range []int64{0, 100 << 10, maxValueBytes} {
+			tier, last := &Tier{fileBytes: fileBytes}, shares{}
+			for limit := int64(1 << 20); limit <= arena.MaxBytes; limit += limit / 200 {
+				s := tier.sharesFor(limit, valueBytes)
+				if s.indexBytes < max(last.indexBytes, minIndexBytes) || s.queueBytes < 2*int64(s.blockBytes) ||
+					s.indexBytes+s.queueBytes+int64(s.poolBytes) > limit/2 {
+					t.Fatalf("%+v follows %+v", s, last)
+				}
+				last = s
+			}
+		}
+	}
+}
+
 // One partition grows and shrinks by every means, and stays equal to a map.
 func TestIndexFollowsAMapAndStaysDense(t *testing.T) {
 	_, tier := openTier(t, simfs.New())

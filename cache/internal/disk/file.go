@@ -20,7 +20,7 @@ type file struct {
 	handle   vfs.File
 	direct   bool
 	sector   int          // of a read
-	synced   bool         // it is from an earlier run
+	synced   bool         // it is as an earlier run left it
 	inUse    sync.RWMutex // taken under Tier.mu, so never after it is unlisted
 }
 

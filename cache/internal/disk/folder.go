@@ -68,6 +68,10 @@ func (f *Folder) open(name string) (vfs.File, error) {
 	return f.fs.OpenFile(f.path(name), os.O_RDONLY, 0)
 }
 
+func (f *Folder) reopen(name string) (vfs.File, error) {
+	return f.fs.OpenFile(f.path(name), os.O_RDWR, 0)
+}
+
 func (f *Folder) remove(name string) error {
 	if err := f.fs.Remove(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -29,6 +29,8 @@ type Saved struct {
 	decoder *decoder // nil if there is nothing to restore
 	extents []extent // oldest first, and only those that no tier adopted
 	adopted []extent
+	// resumable means that the newest file is a plain one, and ends where the log does.
+	resumable bool
 }
 
 // Load reads the start of the state file, and deletes the files that it does
@@ -57,6 +59,9 @@ func (f *Folder) Load(now time.Time) (*Saved, error) {
 		vouched := slices.ContainsFunc(s.extents, func(e extent) bool { return e.start == start })
 		if file.Mode.IsRegular() && (isLog && !vouched || file.Name == newStateName) {
 			f.note(f.remove(file.Name))
+		}
+		if last := (extent{start, file.Size}); isLog && vouched && file.Mode.IsRegular() && last.end() == s.summary.Head {
+			s.resumable = last == s.extents[len(s.extents)-1]
 		}
 	}
 	return s, nil
@@ -130,23 +135,33 @@ func (s *Saved) closeState() {
 	}
 }
 
-// adopt takes over the newest files that fit.
-func (t *Tier) adopt(s *Saved) {
+// adopt takes over the newest files that fit. It returns the last, if the log can
+// go on in it: short runs would otherwise leave a file each.
+func (t *Tier) adopt(s *Saved) (last *file) {
 	tail, n := s.summary.Head, len(s.extents)
 	for total := int64(0); n > 0 && total+s.extents[n-1].bytes <= t.keepBytes(); n-- {
 		total, tail = total+s.extents[n-1].bytes, s.extents[n-1].start
 	}
 	s.extents, s.adopted = s.extents[:n], s.extents[n:]
 	for _, e := range s.adopted {
-		handle, err := t.folder.open(logName(e.start))
-		if t.folder.note(err); err == nil {
-			t.files, t.usedBytes = append(t.files, newFile(handle, e)), t.usedBytes+e.bytes
-			t.files[len(t.files)-1].synced = true
+		open, resume := t.folder.open, s.resumable && e.end() == s.summary.Head
+		if resume {
+			open = t.folder.reopen
+		}
+		handle, err := open(logName(e.start))
+		if t.folder.note(err); err != nil {
+			continue
+		}
+		f := newFile(handle, e)
+		t.files, t.usedBytes, f.synced = append(t.files, f), t.usedBytes+e.bytes, true
+		if resume {
+			last = f
 		}
 	}
 	t.head.Store(s.summary.Head)
 	t.tail.Store(max(tail, s.summary.Tail))
-	t.retired = t.tail.Load()
+	t.retired, t.era.start = t.tail.Load(), s.summary.Head
+	return last
 }
 
 // Finish deletes the state file for good. Until that has succeeded the cache

@@ -19,11 +19,15 @@ const (
 	minIndexBytes = (partitions + 8) * (leafBytes + refBytes)
 
 	grantStepBytes = 64 << 10
+
+	// A large value is expected for one to two eras, in each of which the log
+	// grows by this many times the cache's memory.
+	turnsPerEra = 2
 )
 
 // shares is how the tier divides its half of the cache's memory.
 type shares struct {
-	limitBytes, valueBytes int64 // the cache's, and its largest value so far
+	limitBytes, valueBytes int64 // the cache's, and its largest value of late
 
 	blockBytes, poolBytes              int
 	queueBytes, indexBytes, aheadBytes int64
@@ -34,13 +38,14 @@ func floorPower(n int64) int64 { return 1 << (bits.Len64(uint64(n)) - 1) }
 func (t *Tier) sharesFor(limitBytes, valueBytes int64) shares {
 	s := shares{limitBytes: limitBytes, valueBytes: valueBytes}
 	block := max(min(floorPower(limitBytes/32), floorPower(t.fileBytes), maxBlockBytes), int64(sys.PageBytes))
-	pool := min(max(floorPower(limitBytes/64), minPoolBytes), maxPoolBytes)
+	pool := min(max(limitBytes/64, minPoolBytes), maxPoolBytes)
 	// Only a cache that holds large values pays for a queue that can take them.
-	// Making room for one may evict two.
-	queue := max(min(floorPower(limitBytes/8), maxQueueBytes), 3*min(valueBytes, limitBytes/8))
-	s.blockBytes, s.poolBytes = int(block), int(pool)
-	s.queueBytes = min(queue, limitBytes/2-pool-minIndexBytes) / block * block
-	s.indexBytes = limitBytes/2 - pool - s.queueBytes
+	// Making room for one may evict three, and the queue is in whole blocks.
+	large := 3*min(valueBytes, limitBytes/8) + min(limitBytes/16, 2*maxBlockBytes)
+	queue := min(max(min(limitBytes/8, maxQueueBytes), large), limitBytes/2-pool-minIndexBytes)
+	s.blockBytes, s.poolBytes, s.queueBytes = int(block), int(pool/minPoolBytes*minPoolBytes), queue/block*block
+	// From the sizes before rounding, so that a cache that grows never loses index.
+	s.indexBytes = limitBytes/2 - pool - queue
 	s.aheadBytes = min(max(limitBytes/128, minIndexBytes), 1<<20)
 	return s
 }
@@ -53,16 +58,34 @@ func (t *Tier) Fit(limitBytes int64) {
 
 // Expect prepares for a value of that size to be evicted.
 func (t *Tier) Expect(valueBytes int) {
-	t.reshare(func(s shares) shares { return t.sharesFor(s.limitBytes, max(s.valueBytes, int64(valueBytes))) })
+	t.reshare(func(s shares) shares {
+		t.era.valueBytes = max(t.era.valueBytes, int64(valueBytes))
+		return t.sharesFor(s.limitBytes, max(s.valueBytes, t.era.valueBytes))
+	})
 }
 
-func (t *Tier) reshare(change func(shares) shares) {
+// An era is a stretch of the log, and the largest value that was expected in it.
+type era struct{ start, valueBytes int64 }
+
+// age gives the index and the cache back the room for values that no longer come.
+func (t *Tier) age(s shares) shares {
+	if head := t.head.Load(); head-t.era.start > turnsPerEra*s.limitBytes {
+		s, t.era = t.sharesFor(s.limitBytes, t.era.valueBytes), era{start: head}
+	}
+	return s
+}
+
+// reshare calls change under mu, and returns the new shares.
+func (t *Tier) reshare(change func(shares) shares) shares {
 	t.mu.Lock()
 	old := t.shares
 	s := change(old)
-	if t.shares = s; s.blockBytes != old.blockBytes {
-		t.seal()
+	if t.shares = s; s.blockBytes != old.blockBytes || s.queueBytes < old.queueBytes {
+		t.seal() // which also frees the blocks taken for a record that was then refused
 		t.queue.memory.Configure(s.blockBytes, false)
+	}
+	if s.indexBytes > old.indexBytes {
+		t.indexFull = false
 	}
 	if s != old {
 		t.index.maxLeaves.Store(s.indexBytes / (leafBytes + refBytes))
@@ -73,13 +96,14 @@ func (t *Tier) reshare(change func(shares) shares) {
 	for shrunk := s.indexBytes < old.indexBytes; shrunk && t.tail.Load() < t.head.Load(); {
 		t.index.leaves.Trim(0)
 		if t.index.leaves.Held()+t.index.leafCount.Load()*refBytes <= s.indexBytes {
-			return
+			break
 		}
 		t.retire(t.oldestPart())
 		t.mu.Lock()
 		t.indexFull = true
 		t.mu.Unlock()
 	}
+	return s
 }
 
 // Balance takes from the cache's budget what the tier lacks, or returns what it
@@ -87,9 +111,7 @@ func (t *Tier) reshare(change func(shares) shares) {
 func (t *Tier) Balance(from *arena.Budget) bool {
 	t.balanceMu.Lock()
 	defer t.balanceMu.Unlock()
-	t.mu.Lock()
-	s := t.shares
-	t.mu.Unlock()
+	s := t.reshare(t.age)
 	index := t.index.leafCount.Load()*(leafBytes+refBytes) + s.aheadBytes
 	want := int64(s.poolBytes) + s.queueBytes + min(s.indexBytes, index/grantStepBytes*grantStepBytes+grantStepBytes)
 
@@ -109,6 +131,16 @@ func (t *Tier) Balance(from *arena.Budget) bool {
 		}
 	}
 	return have >= want
+}
+
+// ExcessBytes is what buffers that are waiting for the disk make the tier hold
+// beyond its half, after Fit has made that smaller.
+func (t *Tier) ExcessBytes() int64 {
+	t.mu.Lock()
+	s := t.shares
+	t.mu.Unlock()
+	buffers := max(0, t.queue.memory.Held()-s.queueBytes) + max(0, t.pool.heldBytes()-int64(s.poolBytes))
+	return max(0, min(buffers, t.budget.Limit()-s.limitBytes/2))
 }
 
 // UnspentBytes is what the tier was granted and has not taken from the system.

@@ -134,6 +134,13 @@ func (t *Tier) Behind() bool {
 	return t.blockDue()
 }
 
+// Backlogged reports whether the writer has over half of the queue to catch up.
+func (t *Tier) Backlogged() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.blockDue() && t.head.Load()-t.queue.blocks[0].start > t.shares.queueBytes/2
+}
+
 // blockDue reports whether the oldest block is full.
 func (t *Tier) blockDue() bool {
 	return len(t.queue.blocks) > 0 && t.queue.blocks[0].end() <= t.head.Load()

@@ -62,14 +62,16 @@ func (s *Saved) Restore(t *Tier, sink Sink) {
 		}
 	}
 	for done := false; !done; {
-		err := s.decoder.next(sink.Borrow, func(k kind, e Entry) {
-			if k == kindSlots {
-				slots(e.Value)
-				return
-			}
+		if len(strays) > 0 && !s.decoder.nextIs(kindSlots) {
 			s.rescue(strays, sink.Borrow, store)
-			strays, done = nil, k == kindEnd
-			store(k, e)
+			strays = nil
+		}
+		err := s.decoder.next(sink.Borrow, func(k kind, e Entry) {
+			if done = k == kindEnd; k == kindSlots {
+				slots(e.Value)
+			} else {
+				store(k, e)
+			}
 		})
 		s.folder.note(err)
 		done = done || err != nil
@@ -96,9 +98,6 @@ func (t *Tier) restore(hash uint64, place Place) {
 
 // rescue reads records from the saved files, in one pass.
 func (s *Saved) rescue(places []Place, borrow Borrow, store func(kind, Entry)) {
-	if len(places) == 0 {
-		return
-	}
 	head := s.summary.Head
 	slices.SortFunc(places, func(a, b Place) int { return cmp.Compare(a.position(head), b.position(head)) })
 	log := &savedLog{folder: s.folder, extents: slices.Concat(s.extents, s.adopted)}

@@ -25,7 +25,7 @@ func (t *Tier) reap() {
 		case t.phase == stopped:
 			return
 		case to > 0:
-			t.indexFull = t.usedBytes <= t.keepBytes()
+			t.indexFull = t.usedBytes <= t.keepBytes() && len(t.files) <= maxFiles
 			t.mu.Unlock()
 			t.retire(to)
 			t.mu.Lock()
@@ -46,7 +46,7 @@ func (t *Tier) keepBytes() int64 { return t.maxBytes - t.fileBytes }
 // nextToRetire returns how far the log has to be cut, or zero.
 func (t *Tier) nextToRetire() int64 {
 	switch {
-	case t.usedBytes > t.keepBytes() && len(t.files) > 0:
+	case t.usedBytes > t.keepBytes() && len(t.files) > 0, len(t.files) > maxFiles:
 		return t.files[0].end()
 	case t.index.crowded() && t.tail.Load() < t.head.Load():
 		return t.oldestPart()
@@ -73,6 +73,21 @@ func (t *Tier) retire(before int64) {
 	defer t.mu.Unlock()
 	t.retired = max(t.retired, before)
 	t.changed.Broadcast()
+}
+
+// vacate deletes the oldest files of a stopped tier, at least one and until they
+// add up to that many bytes. It reports whether there were any.
+func (t *Tier) vacate(bytes int64) (vacated bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for keep := t.usedBytes - max(1, bytes); len(t.files) > 0 && t.usedBytes > keep; vacated = true {
+		end := t.files[0].end()
+		t.mu.Unlock()
+		t.retire(end)
+		t.mu.Lock()
+		t.deleteFile(0)
+	}
+	return vacated
 }
 
 // deleteFile lets go of mu meanwhile.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/cache/internal/record"
+	"github.com/tare/tare/internal/vfs"
 )
 
 // The state file starts with a magic text, the format's version, and a checksum
@@ -58,8 +59,25 @@ type Contents struct {
 type SaveEntry func(meta *record.Meta, used bool, key []byte, parts int, part func(int) []byte)
 
 // Save stops the tier, which may be nil, and writes the state file. That
-// appears whole or not at all.
+// appears whole or not at all. On a full disk, the oldest files make room for
+// it, as all of them are worthless without it.
 func (f *Folder) Save(t *Tier, c Contents) error {
+	if t != nil {
+		t.stop()
+	}
+	for {
+		written, err := f.writeState(t, c)
+		if err == nil {
+			return nil
+		}
+		f.note(f.remove(newStateName))
+		if t == nil || !vfs.IsFull(err) || !t.vacate(c.MemoryBytes+t.Stats().IndexBytes-written) {
+			return fmt.Errorf("cache: closed, but its contents may not be saved in %s: %w", f.dir, err)
+		}
+	}
+}
+
+func (f *Folder) writeState(t *Tier, c Contents) (written int64, err error) {
 	handle, err := f.create(newStateName)
 	if err == nil {
 		out := &uncached{File: handle}
@@ -68,7 +86,7 @@ func (f *Folder) Save(t *Tier, c Contents) error {
 		if err = e.Flush(); err == nil {
 			err = out.sync()
 		}
-		err = errors.Join(err, handle.Close())
+		written, err = out.written, errors.Join(err, handle.Close())
 	}
 	if err == nil {
 		err = f.fs.Rename(f.path(newStateName), f.path(stateName))
@@ -76,17 +94,12 @@ func (f *Folder) Save(t *Tier, c Contents) error {
 	if err == nil {
 		err = f.fs.SyncDir(f.dir)
 	}
-	if err != nil {
-		f.note(f.remove(newStateName))
-		return fmt.Errorf("cache: closed, but its contents may not be saved in %s: %w", f.dir, err)
-	}
-	return nil
+	return written, err
 }
 
 func (e *encoder) state(t *Tier, c Contents) {
 	s := summary{Wall: c.Wall.UnixNano(), Clock: c.Clock, MemoryBytes: c.MemoryBytes, LastVersion: c.LastVersion, Salt: rand.Uint32()}
 	if t != nil {
-		t.stop()
 		s.Head, s.Tail, s.Salt = t.head.Load(), t.tail.Load(), t.salt
 	}
 	e.write(prelude())

@@ -15,7 +15,8 @@ const (
 	uncacheBytes = 8 << 20
 )
 
-// A Borrow lends use n bytes for a large value, unless that is too large.
+// A Borrow lends use n bytes for a large value, unless that is too large. Calls
+// do not nest.
 type Borrow func(n int, use func([]byte))
 
 // A decoder reads records one after another.
@@ -41,6 +42,12 @@ func (d *decoder) seek(position int64) {
 		d.buffered.Reset(io.NewSectionReader(d.source, position, math.MaxInt64-position))
 	}
 	d.position = position
+}
+
+// nextIs reports whether the next record claims to be of that kind.
+func (d *decoder) nextIs(k kind) bool {
+	b, _ := d.buffered.Peek(fixedBytes)
+	return len(b) == fixedBytes && kind(b[fixedBytes-1]>>kindShift) == k
 }
 
 // next calls use with the next record. One that borrow has no room for is skipped.

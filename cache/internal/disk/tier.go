@@ -44,6 +44,8 @@ const (
 	// A file is this share of the tier, and is the unit of eviction.
 	filesPerTier = 64
 	minFileBytes = 64 << 10
+	// Each write that fails ends a file early, and each file holds a descriptor.
+	maxFiles = 4 * filesPerTier
 )
 
 // A Tier is safe for concurrent use.
@@ -64,6 +66,7 @@ type Tier struct {
 	mu        sync.Mutex
 	changed   sync.Cond
 	shares    shares
+	era       era
 	queue     queue
 	files     []*file // oldest first
 	usedBytes int64
@@ -102,8 +105,8 @@ func New(saved *Saved, maxBytes, bytesPerDay int64) *Tier {
 	t.changed.L, t.pool.released.L = &t.mu, &t.pool.mu
 	t.index.budget, t.index.leaves = &t.budget, arena.New(&t.budget, leafBytes, sys.PageBytes)
 	t.queue.memory = arena.New(&t.budget, maxBlockBytes, sys.PageBytes)
-	t.adopt(saved)
-	t.writer.Go(t.write)
+	last := t.adopt(saved)
+	t.writer.Go(func() { t.write(last) })
 	t.reaper.Go(t.reap)
 	return t
 }
@@ -189,11 +192,18 @@ func (t *Tier) Discard(hash uint64, place Place, expired bool) {
 }
 
 // Clear forgets a namespace's entries, and deletes the files if no others are left.
+// Balance then gives the cache the memory that it has freed.
 func (t *Tier) Clear(namespace uint8) {
+	before := t.index.leafCount.Load()
 	t.index.sweep(false, func(p Place) bool { return p.namespace() == namespace })
 	if head := t.head.Load(); t.index.leafCount.Load() == 0 {
 		t.retire(head)
 	}
+	t.index.leaves.Trim(0)
+	t.queue.memory.Trim(0)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.indexFull = t.indexFull && t.index.leafCount.Load() >= before
 }
 
 // Stats is what the cache reports of its tier.
@@ -223,6 +233,12 @@ func (t *Tier) Stats() Stats {
 func (t *Tier) Counts(namespace uint8) (entries, evictions, expirations int64) {
 	c := &t.index.counts[namespace]
 	return c.entries.Load(), c.evictions.Load(), c.expirations.Load()
+}
+
+// ResetCounts prepares the number of an empty namespace for another one.
+func (t *Tier) ResetCounts(namespace uint8) {
+	t.index.counts[namespace].evictions.Store(0)
+	t.index.counts[namespace].expirations.Store(0)
 }
 
 // Settle waits until the tier has caught up with all that it was given.

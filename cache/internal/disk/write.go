@@ -10,9 +10,9 @@ import (
 // failurePause is how long the tier takes nothing after a write has failed.
 const failurePause = 10 * time.Second
 
-// write is the goroutine that empties the queue.
-func (t *Tier) write() {
-	var current *file
+// write is the goroutine that empties the queue. It starts with current, unless
+// that is nil.
+func (t *Tier) write(current *file) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for t.phase == running || len(t.queue.blocks) > 0 {
@@ -44,7 +44,7 @@ func (t *Tier) writeBlock(f *file, b block) (_ *file, err error) {
 		}
 		t.files = append(t.files, f)
 	}
-	f.bytes, t.usedBytes = f.bytes+n, t.usedBytes+n
+	f.bytes, t.usedBytes, f.synced = f.bytes+n, t.usedBytes+n, false
 	f.inUse.RLock()
 	t.mu.Unlock()
 	err = f.write(b.data, b.start)

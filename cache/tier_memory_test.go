@@ -1,0 +1,141 @@
+package cache_test
+
+import (
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tare/tare/internal/vfs/simfs"
+)
+
+// slowDown makes each call of one kind take that long.
+func slowDown(fs *simfs.FS, op simfs.Op, delay time.Duration) {
+	fs.SetHook(func(call simfs.Call) error {
+		if call.Op == op {
+			time.Sleep(delay)
+		}
+		return nil
+	})
+}
+
+func TestResizeMovesEntriesToDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := simfs.New()
+		c := openOn(t, fs, tiered(16*mib, 64*mib))
+		pour(t, c, 0, 3000, 4000)
+		slowDown(fs, simfs.OpWrite, 5*time.Millisecond)
+		must(t, c.Resize(2*mib))
+		if st := c.Stats(); st.Entries != 3000 || st.LimitBytes != 2*mib || st.Disk.IndexBytes+st.Disk.BufferBytes > mib {
+			t.Errorf("%+v", st)
+		}
+	})
+}
+
+// The buffers of I/O in progress can be larger than all that a shrink leaves.
+func TestShrinkingLeavesRoomWhileTheDiskIsStuck(t *testing.T) {
+	for _, op := range []simfs.Op{simfs.OpRead, simfs.OpWrite} {
+		for _, resize := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				fs := simfs.New()
+				c := openOn(t, fs, tiered(16*mib, 64*mib))
+				pour(t, c, 0, 10, 3*mib/2)
+				stuck := make(chan struct{})
+				fs.SetHook(func(call simfs.Call) error {
+					if call.Op == op {
+						<-stuck
+					}
+					return nil
+				})
+				var wg sync.WaitGroup
+				wg.Go(func() { c.Get(nil, key(0)) })
+				synctest.Wait()
+				if fill(t, c, 100, 2100, 4000); resize {
+					wg.Go(func() { _ = c.Resize(mib) })
+					time.Sleep(6 * time.Second)
+				} else {
+					c.Shed(16 * mib)
+				}
+				start := time.Now()
+				for i := 0; i < 500 && !t.Failed(); i++ {
+					if err := c.Set(key(100+i), value(1, 4000), 0); err != nil || time.Since(start) > 0 {
+						t.Errorf("with %v stuck, a Set took %v: %v", op, time.Since(start), err)
+					}
+				}
+				close(stuck)
+				wg.Wait()
+				c.Settle()
+				if st := c.Stats(); resize && (st.UsedBytes > mib || st.Disk.IndexBytes+st.Disk.BufferBytes > mib/2) {
+					t.Errorf("%+v", st)
+				}
+			})
+		}
+	}
+}
+
+func TestResizeAfterTheWriteBudgetRefusedALargeValue(t *testing.T) {
+	opts := tiered(16*mib, 4*mib) // whose blocks are as small as after the Resize
+	opts.MaxDiskWriteBytesPerDay = mib
+	c := openOn(t, simfs.New(), opts)
+	pour(t, c, 0, 10, 15*mib/8)
+	must(t, c.Resize(2*mib))
+	if st := c.Stats(); st.Disk.Dropped == 0 || st.Disk.IndexBytes+st.Disk.BufferBytes > mib {
+		t.Errorf("%+v", st)
+	}
+}
+
+func TestShedCountsOnlyMemoryThatWasUsed(t *testing.T) {
+	c := openOn(t, simfs.New(), tiered(64*mib, 64*mib))
+	pour(t, c, 0, 2000, 4000)
+	before := c.Stats().UsedBytes
+	freed := c.Shed(2 * mib)
+	if st := c.Stats(); freed < 2*mib || freed > before-st.UsedBytes+mib/4 || freed < before-st.UsedBytes-mib || st.LimitBytes > before-2*mib {
+		t.Errorf("Shed claims %d of %d bytes: %+v", freed, before, st)
+	}
+}
+
+func TestClearFreesTheTiersMemory(t *testing.T) {
+	c := openOn(t, simfs.New(), tiered(mib, 64*mib))
+	pour(t, c, 0, 45_000, 8)
+	if st := c.Stats(); !st.Disk.IndexFull {
+		t.Fatalf("%+v", st)
+	}
+	c.Clear()
+	if st := c.Stats(); st.Disk.IndexBytes != 0 || st.UsedBytes > 160*kib || st.Disk.IndexFull {
+		t.Errorf("%+v", st)
+	}
+}
+
+func TestOneLargeValueIsNotPaidForForEver(t *testing.T) {
+	c := openOn(t, simfs.New(), tiered(4*mib, 8*mib))
+	usual := c.Stats().Disk.MaxEntries
+	pour(t, c, 0, 1, mib/2)
+	pour(t, c, 1, 1000, 4000)
+	if st := c.Stats(); st.Entries != 1000 || st.Disk.MaxEntries >= usual {
+		t.Errorf("no room was made for it: %+v", st)
+	}
+	pour(t, c, 1000, 6000, 4000)
+	if st := c.Stats(); st.Disk.MaxEntries != usual || st.PayloadBytes < 2*mib {
+		t.Errorf("the index had room for %d entries: %+v", usual, st)
+	}
+}
+
+func TestFlakyDiskHoldsFewDescriptors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := simfs.New()
+		c := openOn(t, fs, tiered(mib, 1<<30))
+		fs.SetHook(func(call simfs.Call) error {
+			if call.Op == simfs.OpWrite && call.Offset > 0 {
+				return simfs.ErrIO
+			}
+			return nil
+		})
+		for i := 0; c.Stats().Disk.Errors < 300; i += 16 {
+			pour(t, c, i, i+16, 4000)
+			time.Sleep(time.Minute)
+		}
+		if open := fs.Counts().OpenFiles; open > 260 || c.Stats().Disk.IndexFull {
+			t.Errorf("%d files are open: %+v", open, c.Stats())
+		}
+	})
+}
