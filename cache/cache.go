@@ -89,7 +89,7 @@ func newCache(opts Options, w world) (*Cache, error) {
 		if err := s.open(opts, w); err != nil {
 			return nil, err
 		}
-		s.abandon = runtime.AddCleanup(s, func(f files) { go f.close() }, s.files)
+		s.abandon = runtime.AddCleanup(s, func(f files) { go f.closeFiles() }, s.files)
 	}
 	return &Cache{store: s, ns: s.namespaces[0]}, nil
 }
@@ -127,7 +127,7 @@ func (c *Cache) Close() error {
 		if s.folder != nil {
 			err = s.save()
 			s.abandon.Stop()
-			s.files.close()
+			s.closeFiles()
 		}
 		var free func()
 		s.exclusively(func() { free = s.reset() })

@@ -86,7 +86,7 @@ func disturb(t *testing.T, c *cache.Cache, rng *rand.Rand, want []uint64) bool {
 	case n == 709:
 		c.Clear()
 		// Only if it is still open did the Clear take effect for sure.
-		if err = c.Set(key(-1), nil, 0); err == nil {
+		if err = c.Set(key(len(want)), nil, 0); err == nil {
 			clear(want)
 		}
 	default:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"flag"
-	"fmt"
 	"os"
 	"testing"
 
@@ -53,13 +52,22 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func key(i int) []byte { return fmt.Appendf(nil, "key-%012d", i) }
+// key does without fmt, which would take a tenth of the tests' time.
+func key(i int) []byte {
+	k := []byte("key-000000000000")
+	for at := len(k) - 1; i > 0; at, i = at-1, i/10 {
+		k[at] += byte(i % 10)
+	}
+	return k
+}
+
+const valueStep = 0x9e3779b97f4a7c15
 
 // value returns n bytes in which every part depends on id and on its offset.
 func value(id uint64, n int) []byte {
 	v := make([]byte, n+8)
 	for i := 0; i < n; i += 8 {
-		binary.LittleEndian.PutUint64(v[i:], id+uint64(i)*0x9e3779b97f4a7c15)
+		binary.LittleEndian.PutUint64(v[i:], id+uint64(i)*valueStep)
 	}
 	return v[:n]
 }
@@ -70,7 +78,13 @@ func intact(v []byte) (uint64, bool) {
 		return 0, false
 	}
 	id := binary.LittleEndian.Uint64(v)
-	return id, bytes.Equal(v, value(id, len(v)))
+	i := 8
+	for ; i+8 <= len(v); i += 8 {
+		if binary.LittleEndian.Uint64(v[i:]) != id+uint64(i)*valueStep {
+			return id, false
+		}
+	}
+	return id, bytes.Equal(v[i:], value(id+uint64(i)*valueStep, len(v)-i))
 }
 
 // fill sets keys from..to-1 to values of n bytes.

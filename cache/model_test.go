@@ -232,6 +232,7 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 }
 
 func TestModel(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			m := &machine{model: [2]map[string]*modelEntry{{}, {}}, fs: simfs.New()}

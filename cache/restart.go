@@ -20,7 +20,7 @@ type files struct {
 	disk   *disk.Tier   // nil without Options.MaxDiskBytes
 }
 
-func (f files) close() {
+func (f files) closeFiles() {
 	if f.disk != nil {
 		f.disk.Close()
 	}
@@ -34,7 +34,7 @@ func (s *store) open(opts Options, w world) (err error) {
 	}
 	defer func() {
 		if err != nil {
-			s.files.close()
+			s.closeFiles()
 			s.memory.unmap()
 		}
 	}()

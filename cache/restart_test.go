@@ -23,6 +23,7 @@ import (
 const stateFile = dir + "/tare-cache.state"
 
 func TestWarmRestartWithOtherSizes(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		before, after cache.Options
 		n, size       int
@@ -143,6 +144,7 @@ func checkGeneration(t *testing.T, c *cache.Cache, generation int) {
 }
 
 func TestCrashAtEveryStep(t *testing.T) {
+	t.Parallel()
 	fs := simfs.New()
 	var mu sync.Mutex
 	generation, warm, steps := 0, 0, 0
@@ -174,6 +176,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 }
 
 func TestEveryCallFailsInTurn(t *testing.T) {
+	t.Parallel()
 	stride := 8 / scaled(8)
 	for n, reached := 1, true; reached; n += stride {
 		fs, latest := simfs.New(), 0
@@ -205,6 +208,7 @@ func TestEveryCallFailsInTurn(t *testing.T) {
 }
 
 func TestDamagedState(t *testing.T) {
+	t.Parallel()
 	fs := simfs.New()
 	c := openOn(t, fs, tiered(mib, 16*mib))
 	pour(t, c, 0, 200, 4000)

@@ -19,6 +19,7 @@ import (
 )
 
 func TestTierKeepsWhatLeavesRAM(t *testing.T) {
+	t.Parallel()
 	for _, size := range []int{40, 4 * kib, 100 * kib, 500 * kib} {
 		for _, direct := range []bool{true, false} {
 			fs := simfs.New()
@@ -94,6 +95,7 @@ func TestFullTierEvictsTheOldest(t *testing.T) {
 }
 
 func TestTierIndexTakesAtMostHalf(t *testing.T) {
+	t.Parallel()
 	if sys.Race {
 		t.Skip("too slow, and has one goroutine")
 	}
