@@ -68,3 +68,6 @@ func (c *Cache) Settle() {
 
 // Collide gives all keys of 16 bytes with the same last 8 the same hash.
 func (c *Cache) Collide(lastWord uint64) { c.ns.secrets[1] = lastWord }
+
+// BeginClear does the part of Clear that comes before RAM is emptied.
+func (c *Cache) BeginClear() (done func()) { return c.store.clearDisk(c.ns) }

@@ -137,5 +137,24 @@ func TestFlakyDiskHoldsFewDescriptors(t *testing.T) {
 		if open := fs.Counts().OpenFiles; open > 260 || c.Stats().Disk.IndexFull {
 			t.Errorf("%d files are open: %+v", open, c.Stats())
 		}
+		entries, listed := c.Stats().Entries, int64(0)
+		for cursor, first := uint64(0), true; first || cursor != 0; first = false {
+			cursor = c.Scan(cursor, 1000, func([]byte) { listed++ })
+		}
+		if listed != entries {
+			t.Errorf("%d entries are counted, but %d were written", entries, listed)
+		}
 	})
+}
+
+// Clear empties the disk before RAM, and eviction goes on between the two.
+func TestEvictionCarriesNothingPastClear(t *testing.T) {
+	c := openOn(t, simfs.New(), tiered(mib, 8*mib))
+	other, err := c.Namespace("other")
+	must(t, err)
+	pour(t, c, 0, 100, 4000)
+	defer c.BeginClear()()
+	if push(t, other); c.Stats().Disk.Entries != 0 || other.Stats().Disk.Entries == 0 {
+		t.Errorf("%+v and %+v", c.Stats(), other.Stats())
+	}
 }
