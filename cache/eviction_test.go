@@ -161,6 +161,8 @@ func TestResizeKeepsTheUsedEntries(t *testing.T) {
 	// It must go on to work as a cache that was born small does, and then grow.
 	fill(t, c, n, n+5000, 1000)
 	must(t, c.Set(key(0), value(0, mib/8), 0))
+	// That may have freed a segment of the old size, which is a third of the cache.
+	fill(t, c, n+5000, n+5400, 1000)
 	if st := c.Stats(); st.PayloadBytes < mib/2 {
 		t.Errorf("%+v", st)
 	}
