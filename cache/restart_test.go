@@ -23,6 +23,7 @@ import (
 const stateFile = dir + "/tare-cache.state"
 
 func TestWarmRestartWithOtherSizes(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		before, after cache.Options
 		n, size       int
@@ -38,6 +39,7 @@ func TestWarmRestartWithOtherSizes(t *testing.T) {
 		{tiered(4*mib, 16*mib), tiered(mib, 64*mib), 3000, 4000, 100},
 		{tiered(mib, 16*mib), tiered(16*mib, 0), 3000, 4000, 100},
 		{tiered(mib, 16*mib), tiered(16*mib, 4*mib), 3000, 4000, 100},
+		{tiered(4*mib, 16*mib), tiered(16*mib, 0), 20, 400 * kib, 100},
 		{tiered(mib, 1<<30), tiered(mib, 8*mib), 3000, 4000, 60},
 		{tiered(4*mib, 16*mib), tiered(mib, 16*mib), scaled(100_000), 16, 15},
 	} {
@@ -142,6 +144,7 @@ func checkGeneration(t *testing.T, c *cache.Cache, generation int) {
 }
 
 func TestCrashAtEveryStep(t *testing.T) {
+	t.Parallel()
 	fs := simfs.New()
 	var mu sync.Mutex
 	generation, warm, steps := 0, 0, 0
@@ -173,6 +176,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 }
 
 func TestEveryCallFailsInTurn(t *testing.T) {
+	t.Parallel()
 	stride := 8 / scaled(8)
 	for n, reached := 1, true; reached; n += stride {
 		fs, latest := simfs.New(), 0
@@ -204,6 +208,7 @@ func TestEveryCallFailsInTurn(t *testing.T) {
 }
 
 func TestDamagedState(t *testing.T) {
+	t.Parallel()
 	fs := simfs.New()
 	c := openOn(t, fs, tiered(mib, 16*mib))
 	pour(t, c, 0, 200, 4000)
