@@ -63,6 +63,7 @@ func (c *charges) add(other charges, sign int64) {
 // A Ledger is safe for concurrent use.
 type Ledger struct {
 	cache   *cache.Cache
+	tiered  bool
 	total   atomic.Int64
 	waiters atomic.Int32
 	hot     [hotSlots]hotSlot
@@ -106,7 +107,7 @@ func New(totalBytes int64, opts cache.Options) (*Ledger, *cache.Cache, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	l := &Ledger{cache: c}
+	l := &Ledger{cache: c, tiered: opts.MaxDiskBytes > 0}
 	l.total.Store(totalBytes)
 	return l, c, nil
 }
@@ -213,8 +214,13 @@ func (l *Ledger) charge(k kind, bytes int) bool {
 // allow sets the clients' allowance, and gives the cache the rest.
 func (l *Ledger) allow(bytes int64) {
 	l.allowance = roundToStep(bytes)
+	capBytes := max(l.Total()-baseBytes-l.allowance, 1<<20)
+	if l.tiered {
+		// Resize would evict at the disk's pace, with every client waiting.
+		l.cache.Shed(l.cache.Stats().UsedBytes - capBytes)
+	}
 	// Resize fails only once the cache is closed, when its size is no matter.
-	_ = l.cache.Resize(max(l.Total()-baseBytes-l.allowance, 1<<20))
+	_ = l.cache.Resize(capBytes)
 }
 
 func roundToStep(bytes int64) int64 { return (bytes + stepBytes - 1) / stepBytes * stepBytes }
