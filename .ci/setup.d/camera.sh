@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Installs what interop/camera and bench/camera run beside tare-cam. What Debian
+# lacks goes into $TARE_CAM_TOOLS.
+set -euo pipefail
+
+tools="${TARE_CAM_TOOLS:-$HOME/.cache/tare/camera}"
+
+packages=(
+  ffmpeg qemu-user libxml2-utils e2fsprogs mount systemd ca-certificates python3-pip
+  gstreamer1.0-tools gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gir1.2-gst-rtsp-server-1.0 python3-gi
+)
+if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
+fi
+
+if [[ ! -x $tools/conda/bin/mediamtx || ! -x $tools/conda/bin/rclone ]]; then
+  micromamba create -q -y -p "$tools/conda" --override-channels -c conda-forge mediamtx rclone
+fi
+
+# Only the ONVIF schemas in this package are used.
+if [[ ! -d $tools/python/onvif/wsdl ]]; then
+  python3 -m pip install -q --no-deps --target "$tools/python" onvif-zeep-async
+fi

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/tare/tare/internal/bytesize"
+	"github.com/tare/tare/internal/camera/convert"
+	"github.com/tare/tare/internal/camera/plain"
+	"github.com/tare/tare/internal/camera/tune"
+	"github.com/tare/tare/internal/camera/video"
+	"github.com/tare/tare/internal/vfs"
+)
+
+const timeLayout = "2006-01-02T15:04:05.000Z07:00"
+
+func convertFile(f *flags) action {
+	job := convert.Job{FS: vfs.OS{}}
+	f.Float64Var(&job.FPS, "fps", 0, "the frame `rate` (default the stream's own, or 30)")
+	asJSON := f.json()
+	return func(ctx context.Context, w world, args []string) error {
+		if err := (video.Settings{FPS: job.FPS}).Check(); err != nil {
+			return usageError{err}
+		}
+		if job.Input, job.Output = w.stdin, args[1]; args[0] != "-" {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			job.Input = file
+			in, _ := file.Stat()
+			if out, _ := os.Stat(job.Output); os.SameFile(in, out) {
+				return usage("the output would replace the input")
+			}
+		}
+		progress := plain.NewProgress(w.stderr)
+		job.Progress = progress.Update
+		result, err := job.Run(ctx)
+		if progress.Clear(); err != nil {
+			return err
+		}
+		if result.Skipped > 0 {
+			w.log().Warn("frames that cannot be decoded were left out", "frames", result.Skipped)
+		}
+		return w.report(*asJSON, result, func() { fmt.Fprintf(w.stdout, "%s: %.1f s, %d frames\n", job.Output, result.Seconds, result.Frames) })
+	}
+}
+
+func list(f *flags) action {
+	f.folder()
+	asJSON := f.json()
+	type row struct {
+		File    string    `json:"file"`
+		Kind    string    `json:"kind"`
+		State   string    `json:"state"`
+		Start   time.Time `json:"start"`
+		Seconds float64   `json:"seconds"`
+		Bytes   int64     `json:"bytes"`
+	}
+	return func(_ context.Context, w world, _ []string) error {
+		entries, err := f.store().List()
+		if err != nil {
+			return err
+		}
+		rows := make([]row, len(entries))
+		for i, e := range entries {
+			if rows[i] = (row{e.Name(), "segment", "stored", e.Start(), e.Duration().Seconds(), e.Size}); e.Clip {
+				rows[i].Kind = "clip"
+			}
+			if e.Open {
+				rows[i].State = "open"
+			} else if e.Sent {
+				rows[i].State = "sent"
+			}
+		}
+		return w.report(*asJSON, rows, func() {
+			const format = "%-24s  %7s  %9s  %-6s  %s\n"
+			fmt.Fprintf(w.stdout, format, "START", "SECONDS", "SIZE", "STATE", "FILE")
+			for _, r := range rows {
+				seconds := fmt.Sprintf("%.1f", r.Seconds)
+				if r.State == "open" {
+					seconds = "-"
+				}
+				fmt.Fprintf(w.stdout, format, r.Start.Format(timeLayout), seconds, bytesize.Format(r.Bytes), r.State, r.File)
+			}
+		})
+	}
+}
+
+func check(f *flags) action {
+	f.folder()
+	asJSON := f.json()
+	return func(ctx context.Context, w world, _ []string) error {
+		progress := plain.NewProgress(w.stderr)
+		r, err := f.store().Check(ctx, progress.Update)
+		if progress.Clear(); err != nil {
+			return err
+		}
+		err = w.report(*asJSON, r, func() {
+			for _, name := range r.Unfinished {
+				fmt.Fprintf(w.stdout, "%s: being written, or to be closed at the next start\n", name)
+			}
+			for _, p := range r.Problems {
+				fmt.Fprintf(w.stdout, "%s: %s\n", p.File, p.Error)
+			}
+			fmt.Fprintf(w.stdout, "segments %d (%d frames), clips %d, %s, damaged %d\n", r.Segments, r.Frames, r.Clips, bytesize.Format(r.Bytes), len(r.Problems))
+		})
+		if len(r.Problems) > 0 {
+			return fmt.Errorf("%s holds damaged files; tare-cam clip can still cut what is whole in a segment", f.dir)
+		}
+		return err
+	}
+}
+
+func tuneBuffer(f *flags) action {
+	f.folder()
+	job := tune.Job{FS: vfs.OS{}, Bitrate: 5e6}
+	f.Var(&job.Bitrate, "bitrate", "the video's `rate`")
+	f.IntVar(&job.Rounds, "rounds", 7, "the `number` of times to try each size")
+	asJSON := f.json()
+	return func(ctx context.Context, w world, _ []string) error {
+		if job.Rounds < 1 || job.Rounds > 100 || job.Bitrate == 0 || job.Bitrate > 250e6 {
+			return usage("--rounds must be from 1 to 100, and --bitrate from 8kbit to 250Mbit")
+		}
+		if err := job.FS.MkdirAll(f.dir, 0o750); err != nil {
+			return err
+		}
+		progress := plain.NewProgress(w.stderr)
+		job.Dir, job.Progress = f.dir, progress.Update
+		result, err := job.Run(ctx)
+		if progress.Clear(); err != nil {
+			return err
+		}
+		return w.report(*asJSON, result, func() { result.Print(w.stdout) })
+	}
+}

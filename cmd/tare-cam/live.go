@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tare/tare/internal/camera/backoff"
+	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/internal/camera/video"
+)
+
+func status(f *flags) action {
+	f.folder()
+	asJSON := f.json()
+	return func(ctx context.Context, w world, _ []string) error {
+		s, err := control.Ask(ctx, f.socket, control.Request{Command: control.GetStatus})
+		if err != nil {
+			return err
+		}
+		return w.report(*asJSON, s, func() { s.Print(w.stdout) })
+	}
+}
+
+func set(f *flags) action {
+	f.folder()
+	var change video.Settings
+	f.video(&change)
+	wait := f.Duration("wait", 45*time.Second, "wait up to this `time` to compare the stream with the settings; 0 not to")
+	asJSON := f.json()
+	return func(ctx context.Context, w world, _ []string) error {
+		if change == (video.Settings{}) {
+			return usage("give --resolution, --fps, --bitrate or --keyint")
+		} else if err := change.Check(); err != nil {
+			return usageError{err}
+		}
+		s, err := control.Ask(ctx, f.socket, control.Request{Command: control.Set, Settings: change})
+		for began := time.Now(); err == nil && !s.Camera.Settled && s.Camera.SettingsError == "" && time.Since(began) < *wait; {
+			if !backoff.Sleep(ctx, 200*time.Millisecond) {
+				return ctx.Err()
+			}
+			s, err = control.Ask(ctx, f.socket, control.Request{Command: control.GetStatus})
+		}
+		c := s.Camera
+		switch {
+		case err != nil:
+			return err
+		case c.SettingsError != "":
+			return errors.New(c.SettingsError)
+		case !c.Settled && *wait > 0:
+			return fmt.Errorf("the camera was set, but no steady video came within %v; see tare-cam status", *wait)
+		}
+		err = w.report(*asJSON, c, func() {
+			if fmt.Fprintln(w.stdout, "asked ", c.Asked); c.Settled {
+				fmt.Fprintln(w.stdout, "got   ", c.Measured)
+			}
+		})
+		if c.Unmet != (video.Settings{}) {
+			return fmt.Errorf("the camera took the settings, but does not send %v", c.Unmet)
+		}
+		return err
+	}
+}

@@ -1,0 +1,139 @@
+// Tare-cam records a camera in about 10 MiB of memory, survives power cuts, and
+// uploads what it recorded.
+//
+// It uses the flag package, since cobra would cost it another 1.1 MiB.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends it at once
+	os.Exit(run(ctx, os.Args[1:], world{os.Stdin, os.Stdout, os.Stderr}))
+}
+
+type world struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+func (w world) log() *slog.Logger { return slog.New(slog.NewTextHandler(w.stderr, nil)) }
+
+// report writes value as JSON, or else calls plain.
+func (w world) report(asJSON bool, value any, plain func()) error {
+	if !asJSON {
+		plain()
+		return nil
+	}
+	out := json.NewEncoder(w.stdout)
+	out.SetIndent("", "  ")
+	return out.Encode(value)
+}
+
+type action func(ctx context.Context, w world, args []string) error
+
+type command struct {
+	name, operands, summary, example string
+	// define adds the command's flags.
+	define func(*flags) action
+}
+
+func commands() []command {
+	return []command{
+		{"record", "", "Record a camera into a folder, and upload it", "--source rtsp://admin@camera/stream --dir video --upload s3://bucket/van-17", record},
+		{"clip", "", "Cut one MP4 from the recording, and queue it for upload", "--dir video --before 10s --after 10s -o event.mp4", clip},
+		{"convert", "IN.h264 OUT.mp4", "Turn a raw H.264 stream into an MP4", "drive.h264 drive.mp4 --fps 30", convertFile},
+		{"status", "", "Show what the recorder is doing", "--dir video", status},
+		{"set", "", "Change the camera's settings while recording", "--dir video --resolution 1280x720 --fps 15 --bitrate 2Mbit", set},
+		{"ls", "", "List the segments and clips", "--dir video", list},
+		{"check", "", "Verify every file in a folder", "--dir video", check},
+		{"tune-buffer", "", "Find the best --write-buffer for a disk", "--dir video", tuneBuffer},
+	}
+}
+
+type usageError struct{ error }
+
+func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// run returns the exit status: 0 for success, 1 for a failure, 2 for wrong usage.
+func run(ctx context.Context, args []string, w world) int {
+	name, err := dispatch(ctx, args, w)
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintf(w.stderr, "tare-cam: %v\n", err)
+	if errors.As(err, new(usageError)) {
+		fmt.Fprintf(w.stderr, "Run '%s --help' for usage.\n", strings.TrimSpace("tare-cam "+name))
+		return 2
+	}
+	return 1
+}
+
+func dispatch(ctx context.Context, args []string, w world) (name string, err error) {
+	all := commands()
+	switch {
+	case len(args) == 0:
+		overview(w.stderr, all)
+		return "", usage("a command is missing")
+	case args[0] == "help" && len(args) > 1:
+		args = []string{args[1], "--help"}
+	case slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]):
+		overview(w.stdout, all)
+		return "", nil
+	case slices.Contains([]string{"version", "-version", "--version"}, args[0]):
+		fmt.Fprintln(w.stdout, "tare-cam", version(), runtime.Version())
+		return "", nil
+	}
+	var names []string
+	for _, c := range all {
+		if names = append(names, c.name); c.name != args[0] {
+			continue
+		}
+		f := newFlags()
+		act := c.define(f)
+		operands, err := f.parse(args[1:])
+		if errors.Is(err, flag.ErrHelp) {
+			f.help(w.stdout, c)
+			return c.name, nil
+		} else if err != nil {
+			return c.name, usageError{err}
+		} else if want := strings.Fields(c.operands); len(operands) != len(want) {
+			return c.name, usage("%s takes %d arguments beside its flags, and got %d", c.name, len(want), len(operands))
+		}
+		return c.name, act(ctx, w, operands)
+	}
+	return "", usage("unknown command %q%s", args[0], suggest(args[0], names, ""))
+}
+
+func overview(w io.Writer, all []command) {
+	fmt.Fprint(w, "A dashcam service in about 10 MiB that survives a power cut.\n\nUsage:\n  tare-cam COMMAND [flags]\n\nCommands:\n")
+	for _, c := range all {
+		fmt.Fprintf(w, "  %-13s%s\n", c.name, c.summary)
+	}
+	fmt.Fprintf(w, "\nExample:\n  tare-cam %s %s\n", all[0].name, all[0].example)
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "devel"
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package source
+
+import "os/exec"
+
+func confine(*exec.Cmd) {}

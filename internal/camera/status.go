@@ -1,0 +1,90 @@
+package camera
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/internal/camera/video"
+	"github.com/tare/tare/internal/sys"
+)
+
+// Handle answers a request from the control socket.
+func (r *Recorder) Handle(ctx context.Context, request control.Request) (control.Status, error) {
+	var err error
+	switch request.Command {
+	case control.GetStatus:
+	case control.Set:
+		err = r.set(ctx, request.Settings)
+	case control.ClipAdded:
+		err = r.store.FindClips()
+		r.store.Trim()
+	case control.MakeRoom:
+		if !r.store.Evict(max(1, request.KeepFrom)) {
+			err = errors.New("nothing older than the clip is left to remove")
+		}
+	default:
+		err = fmt.Errorf("the recorder does not know the command %.40q", request.Command)
+	}
+	return r.Status(), err
+}
+
+func text(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// Status never waits for the disk, the camera or the link.
+func (r *Recorder) Status() control.Status {
+	out, in, usage := r.writer.State(), r.ingest.State(), r.store.Usage()
+	rss, _ := sys.ReadRSS() // zero outside Linux
+	s := control.Status{
+		Started: r.started.UTC(), Camera: r.cameraStatus(), RSSBytes: rss.Bytes, PeakRSSBytes: rss.PeakBytes,
+		Frames: control.FrameStatus{
+			Received: in.Frames, Written: out.Written, Dropped: in.Drops.Total() + out.Dropped,
+			LostPackets: in.LostPackets, QueuedBytes: r.queue.Len(),
+		},
+		Disk: control.DiskStatus{
+			UsedBytes: usage.Bytes, MaxBytes: r.store.MaxBytes, Segments: usage.Segments, Clips: usage.Clips,
+			Evicted: usage.Evicted.Files, SyncedUntil: out.SyncedUntil.UTC(), Error: text(out.Err),
+		},
+	}
+	s.Frames.Causes.Drops, s.Frames.Causes.DiskError = in.Drops, out.Dropped
+	if r.uploader != nil {
+		sent := r.uploader.State()
+		s.Upload = &control.UploadStatus{
+			Target: r.target.String(), Files: sent.Files, Bytes: sent.Bytes, Error: text(sent.Err),
+			BacklogFiles: usage.UnsentClips, BacklogBytes: usage.UnsentClipBytes, EvictedUnsent: usage.Evicted.UnsentClips,
+		}
+		if !r.config.ClipsOnly {
+			s.Upload.BacklogFiles += usage.UnsentSegments
+			s.Upload.BacklogBytes += usage.UnsentSegmentBytes
+			s.Upload.EvictedUnsent += usage.Evicted.UnsentSegments
+		}
+	}
+	return s
+}
+
+func (r *Recorder) cameraStatus() control.CameraStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	in := r.ingest.State()
+	c := control.CameraStatus{
+		Source: r.name, Sessions: r.sessions, Asked: r.asked, SettingsError: text(r.settingsErr),
+		Receiving: in.Measured != video.Settings{} && time.Since(in.LastFrame) < 3*time.Second,
+	}
+	if in.LastFrame.Before(r.failedAt) {
+		c.Error = text(r.sourceErr)
+	}
+	if c.Receiving {
+		// The first window holds the burst with which many cameras start.
+		if c.Measured, c.Settled = in.Measured, in.Windows >= 2 && !r.restarting; c.Settled {
+			c.Unmet = r.asked.Unmet(in.Measured)
+		}
+	}
+	return c
+}

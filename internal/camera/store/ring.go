@@ -1,0 +1,119 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"slices"
+
+	"github.com/tare/tare/internal/vfs"
+)
+
+var errNoRoom = errors.New("one segment fills --max-disk: raise it, or have the camera send key frames more often")
+
+// victim is the oldest file, except that unsent clips go last. It needs mu.
+func (s *Store) victim() (e Entry, ok bool) {
+	if len(s.segments) > 0 && s.segments[0].Seq != s.current {
+		e, ok = s.segments[0], true
+	}
+	if i := slices.IndexFunc(s.clips, func(c Entry) bool { return c.Sent }); i >= 0 && (!ok || s.clips[i].Seq < e.Seq) {
+		return s.clips[i], true
+	}
+	if !ok && len(s.clips) > 0 {
+		return s.clips[0], true
+	}
+	return e, ok
+}
+
+// Evict removes the file that is next to go, and reports whether there was one.
+// With keepFrom above zero, it spares unsent clips and segments from that number on.
+func (s *Store) Evict(keepFrom uint32) bool {
+	s.renaming.Lock()
+	defer s.renaming.Unlock()
+	s.mu.Lock()
+	e, ok := s.victim()
+	lease := s.lease
+	s.mu.Unlock()
+	if !ok || keepFrom > 0 && (e.Clip && !e.Sent || !e.Clip && e.Seq >= keepFrom) {
+		return false
+	}
+	if lease != nil && same(lease.entry, e) {
+		lease.revoke() // an open file would keep its blocks
+	}
+	// A file that cannot be removed is forgotten too, or it would block the ring.
+	if err := s.FS.Remove(e.path(s.Dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.Log.Error("cannot remove an old file", "error", err)
+	}
+	s.forget(e)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.evicted.Files++; !e.Sent && e.Clip {
+		s.evicted.UnsentClips++
+	} else if !e.Sent {
+		s.evicted.UnsentSegments++
+	}
+	return true
+}
+
+// grow makes room for the current segment to reach size.
+func (s *Store) grow(size int64) error {
+	for {
+		s.mu.Lock()
+		e := &s.segments[len(s.segments)-1]
+		used := s.used - e.diskBytes() + Entry{Size: size}.diskBytes()
+		fits := used <= s.MaxBytes
+		if fits {
+			e.Size, s.used = size, used
+		}
+		s.mu.Unlock()
+		if fits {
+			return nil
+		}
+		if !s.Evict(0) {
+			return errNoRoom
+		}
+	}
+}
+
+// Trim brings the folder within its limit, after a clip or a lower limit.
+func (s *Store) Trim() {
+	over := func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.used > s.MaxBytes
+	}
+	for over() {
+		if !s.Evict(0) {
+			return
+		}
+	}
+}
+
+// WithRoom repeats do for as long as it finds the disk full and a file can go.
+func (s *Store) WithRoom(do func() error) error {
+	for {
+		if err := do(); err == nil || !vfs.IsFull(err) || !s.Evict(0) {
+			return err
+		}
+	}
+}
+
+// RemoveOldest is [Store.Evict] for a folder that has no recorder.
+func (f Folder) RemoveOldest(keepFrom uint32) bool {
+	lock, err := f.FS.Lock(filepath.Join(f.Dir, lockFile))
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	s := &Store{Options: Options{Folder: f, Log: slog.Default()}}
+	if s.segments, err = scan(f.FS, f.Dir, false); err != nil || s.FindClips() != nil {
+		return false
+	}
+	next, _ := s.victim()
+	if !s.Evict(keepFrom) {
+		return false
+	}
+	_, err = f.FS.Stat(next.path(f.Dir))
+	return errors.Is(err, fs.ErrNotExist)
+}

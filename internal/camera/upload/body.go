@@ -1,0 +1,58 @@
+package upload
+
+import (
+	"context"
+	"crypto/md5"
+	"crypto/sha256"
+	"errors"
+	"io"
+)
+
+// Body is a range of a file, with its checksums.
+type Body struct {
+	Offset, Size int64
+	MD5, SHA256  []byte
+	// Open returns a reader that keeps to the bandwidth cap.
+	Open func() io.Reader
+}
+
+// readError is a failure of this machine's disk, and not of the target.
+type readError struct{ error }
+
+func (e readError) Unwrap() error { return e.error }
+
+func (u *Uploader) newBody(ctx context.Context, file io.ReaderAt, offset, size int64) (*Body, error) {
+	weak, strong := md5.New(), sha256.New()
+	n, err := io.CopyBuffer(io.MultiWriter(weak, strong), io.NewSectionReader(file, offset, size), u.buf)
+	if err == nil && n < size {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, readError{err}
+	}
+	open := func() io.Reader {
+		section := io.NewSectionReader(file, offset, size)
+		return readerFunc(func(p []byte) (int, error) { return u.read(ctx, section, p) })
+	}
+	return &Body{offset, size, weak.Sum(nil), strong.Sum(nil), open}, nil
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func (u *Uploader) read(ctx context.Context, from io.Reader, p []byte) (int, error) {
+	if u.limiter != nil {
+		p = p[:min(len(p), u.limiter.Burst())]
+	}
+	n, err := from.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return 0, readError{err}
+	}
+	if u.limiter != nil {
+		if err := u.limiter.WaitN(ctx, n); err != nil {
+			return 0, err
+		}
+	}
+	return n, err
+}

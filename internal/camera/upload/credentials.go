@@ -1,0 +1,61 @@
+package upload
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/tare/tare/internal/camera/textfile"
+)
+
+// Credentials returns a source of keys: the named file, or else the environment,
+// or else $AWS_SHARED_CREDENTIALS_FILE. A file is read at each call, so that
+// another program can renew short-lived keys.
+func Credentials(file string) func() (aws.Credentials, error) {
+	return func() (aws.Credentials, error) {
+		c := credentialsFrom(os.Getenv)
+		if file == "" && c.HasKeys() {
+			return c, nil
+		}
+		path := cmp.Or(file, os.Getenv("AWS_SHARED_CREDENTIALS_FILE"))
+		if path == "" {
+			return c, errors.New("no keys for the upload: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give --credentials-file")
+		}
+		text, err := textfile.Read(path)
+		if err != nil {
+			return c, fmt.Errorf("cannot read the credentials: %w", err)
+		}
+		profile := cmp.Or(os.Getenv("AWS_PROFILE"), "default")
+		values := readProfile(text, profile)
+		if c = credentialsFrom(func(key string) string { return values[key] }); !c.HasKeys() {
+			return c, fmt.Errorf("%s lacks aws_access_key_id or aws_secret_access_key for the profile %q", path, profile)
+		}
+		return c, nil
+	}
+}
+
+func credentialsFrom(lookup func(string) string) aws.Credentials {
+	get := func(key string) string { return strings.TrimSpace(lookup(key)) }
+	return aws.Credentials{AccessKeyID: get("AWS_ACCESS_KEY_ID"), SecretAccessKey: get("AWS_SECRET_ACCESS_KEY"), SessionToken: get("AWS_SESSION_TOKEN")}
+}
+
+// readProfile reads Amazon's INI format, or lines of NAME=value with no section.
+func readProfile(text, profile string) map[string]string {
+	values, wanted := map[string]string{}, true
+	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		line = strings.TrimSpace(line)
+		if section, ok := strings.CutPrefix(line, "["); ok {
+			section, _, _ = strings.Cut(section, "]")
+			wanted = strings.EqualFold(strings.TrimPrefix(strings.TrimSpace(section), "profile "), profile)
+		} else if key, value, _ := strings.Cut(strings.TrimPrefix(line, "export "), "="); wanted {
+			if words := strings.Fields(value); len(words) > 0 { // the rest is a comment
+				values[strings.ToUpper(strings.TrimSpace(key))] = strings.Trim(words[0], `"'`)
+			}
+		}
+	}
+	return values
+}
