@@ -6,7 +6,7 @@ set -euo pipefail
 tools="${TARE_CAM_TOOLS:-$HOME/.cache/tare/camera}"
 
 packages=(
-  ffmpeg qemu-user libxml2-utils e2fsprogs mount systemd ca-certificates python3-pip
+  ffmpeg qemu-user libxml2-utils e2fsprogs mount util-linux util-linux-extra systemd ca-certificates python3-pip
   gstreamer1.0-tools gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gir1.2-gst-rtsp-server-1.0 python3-gi
 )
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
@@ -14,8 +14,9 @@ if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
 fi
 
+# Later releases of MediaMTX have listeners that the tests do not switch off.
 if [[ ! -x $tools/conda/bin/mediamtx || ! -x $tools/conda/bin/rclone ]]; then
-  micromamba create -q -y -p "$tools/conda" --override-channels -c conda-forge mediamtx rclone
+  micromamba create -q -y -p "$tools/conda" --override-channels -c conda-forge 'mediamtx=1.17' rclone
 fi
 
 # Only the ONVIF schemas in this package are used.

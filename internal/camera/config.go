@@ -23,6 +23,7 @@ import (
 	"github.com/tare/tare/internal/camera/mp4"
 	"github.com/tare/tare/internal/camera/onvif"
 	"github.com/tare/tare/internal/camera/source"
+	"github.com/tare/tare/internal/camera/store"
 	"github.com/tare/tare/internal/camera/textfile"
 	"github.com/tare/tare/internal/camera/upload"
 	"github.com/tare/tare/internal/camera/video"
@@ -48,6 +49,7 @@ type Config struct {
 	UploadRate                   video.Rate
 
 	FS     vfs.FS
+	Clock  func() store.Now // nil for this machine's
 	Log    *slog.Logger
 	Stdin  io.Reader
 	Stderr io.Writer

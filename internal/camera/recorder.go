@@ -48,7 +48,7 @@ type Recorder struct {
 // Open takes the folder and repairs it. Run must follow.
 func (r *Recorder) Open() (err error) {
 	c := &r.config
-	r.store, err = store.Open(store.Options{Folder: store.Folder{FS: c.FS, Dir: c.Dir}, MaxBytes: int64(c.MaxDisk), Log: c.Log})
+	r.store, err = store.Open(store.Options{Folder: store.Folder{FS: c.FS, Dir: c.Dir}, MaxBytes: int64(c.MaxDisk), Log: c.Log, Clock: c.Clock})
 	if err != nil {
 		return err
 	}

@@ -153,9 +153,7 @@ func (in *Ingest) Skipping(tracks []string) {
 }
 
 func (in *Ingest) picture(p *h264.Picture) {
-	if in.raw != nil {
-		in.raw.stamp(p)
-	}
+	in.closing = in.closing || in.raw != nil && !in.raw.stamp(p)
 	usable := p.Fault == h264.Intact && (p.Key || !in.needKey)
 	if !in.begun && !usable && p.Fault != h264.TooLarge || in.closing {
 		return // joining or leaving a stream in mid-flow loses nothing

@@ -23,15 +23,18 @@ type rawStream struct {
 	done  <-chan struct{}
 }
 
-func (r *rawStream) stamp(p *h264.Picture) {
+// stamp reports false if the session ended before the picture was due.
+func (r *rawStream) stamp(p *h264.Picture) bool {
 	if r.counter.Stamp(p); r.timer == nil {
-		return
+		return true
 	}
 	p.Stamp.Arrival = r.start.Add(timeline.Duration(p.Stamp.Ticks))
 	r.timer.Reset(time.Until(p.Stamp.Arrival))
 	select {
 	case <-r.timer.C:
+		return true
 	case <-r.done:
+		return false
 	}
 }
 
@@ -97,10 +100,9 @@ func (in *Ingest) readRaw(ctx context.Context, r io.Reader, timeout time.Duratio
 // endRaw keeps the last picture only if the stream ended by itself.
 func (in *Ingest) endRaw(err error) error {
 	if !errors.Is(err, io.EOF) {
-		in.closing = true
 		return err
 	}
-	if in.assembler.Flush(); !in.begun {
+	if in.assembler.Flush(); !in.begun && !in.closing {
 		return refusal{errors.New("the stream ended without an H.264 key frame and its parameter sets")}
 	}
 	return err

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/tare/tare/internal/camera/camtest"
+)
+
+func tareCam(t *testing.T, stdin []byte, line string) (status int, stdout, stderr string) {
+	var out, errs strings.Builder
+	status = run(t.Context(), strings.Fields(line), world{bytes.NewReader(stdin), &out, &errs})
+	return status, out.String(), errs.String()
+}
+
+func write(t *testing.T, name, text string) {
+	t.Helper()
+	if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestFromRecordingToCheck(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.Mkdir("usb", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	succeed := func(line, want string) string {
+		t.Helper()
+		status, out, errs := tareCam(t, camtest.Video{}.Stream(90), line)
+		if status != 0 || !strings.Contains(out+errs, want) {
+			t.Fatalf("%s: status %d\n%s%s", line, status, out, errs)
+		}
+		return out
+	}
+	succeed("record --source - --dir video --segment=1s --upload usb", "written=90 dropped=0")
+	var files []struct{ File, State, Start string }
+	if err := json.Unmarshal([]byte(succeed("ls --json --dir video", "")), &files); err != nil || len(files) != 3 || files[2].State != "sent" {
+		t.Fatalf("%+v, %v", files, err)
+	}
+	if sent, _ := filepath.Glob("usb/*.mp4"); len(sent) != 3 {
+		t.Errorf("uploaded %v", sent)
+	}
+	succeed("clip --dir video -o c.mp4 --from "+files[1].Start+" --to "+files[2].Start, "c.mp4: 1.0 s")
+	succeed("ls --dir video", "stored  clips/0000000002-")
+	succeed("check --dir video", "segments 3 (90 frames), clips 1")
+	succeed("convert - out.mp4 --fps 15", "6.0 s, 90 frames")
+	succeed("tune-buffer --dir video --rounds 1 --bitrate 100k", "64KiB")
+	if err := os.Truncate(filepath.Join("video", files[0].File), 5000); err != nil {
+		t.Fatal(err)
+	}
+	if status, out, _ := tareCam(t, nil, "check --dir video"); status != 1 || !strings.Contains(out, files[0].File+": damaged at byte") {
+		t.Errorf("status %d\n%s", status, out)
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_SHARED_CREDENTIALS_FILE"} {
+		t.Setenv(name, "")
+	}
+	for name, text := range map[string]string{
+		"typo.toml": "segmnt = '1s'", "unit.toml": "segment = 60", "table.toml": "[upload]\nrate = 1", "twice.toml": "max_disk = '1GiB'\nmax-disk = '2GiB'",
+		"broken.toml": "\nsource = rtsp://a:hunter2@127.0.0.1/", "h265": "\x00\x00\x00\x01\x40\x01\x0c\x01", "movie": "\x00\x00\x00\x18ftypisom", "empty": "",
+	} {
+		write(t, name, text)
+	}
+	const record = "record --dir d --source "
+	for _, c := range []struct {
+		line   string
+		status int
+		want   string
+	}{
+		{"", 2, "Commands:"},
+		{"stats", 2, "did you mean status?"},
+		{"--version", 0, "tare-cam "},
+		{"help clip", 0, "--before time"},
+		{"record --source -", 2, "--dir is missing"},
+		{record + "- --maxdisk 1GiB", 2, "did you mean --max-disk?"},
+		{record + "- --max-disk 64", 2, "64MiB"},
+		{record + "- --config typo.toml", 2, `unknown key "segmnt"; did you mean segment?`},
+		{record + "- --config unit.toml", 2, "with its unit"},
+		{record + "- --config table.toml", 2, "no tables"},
+		{record + "- --config twice.toml", 2, "given twice"},
+		{record + "- --config broken.toml", 2, "line 2"},
+		{record + "rtsp://a:hunter2#@127.0.0.1/", 2, "--password-file"},
+		{record + "rtsp://a:1/hunter2@127.0.0.1/", 2, "--password-file"},
+		{record + "a:hunter2@127.0.0.1/", 2, "must start with rtsp://"},
+		{record + "rtsp://a:hunter2@127.0.0.1/ --fps 30", 2, "needs --onvif"},
+		{record + "- --fps NaN", 2, "--fps must be"},
+		{record + "exec:./missing", 1, "missing"},
+		{record + "h265", 1, "the stream is H.265"},
+		{record + "empty", 1, "without an H.264 key frame"},
+		{record + "- --upload s3://bucket --s3-endpoint http://127.0.0.1", 2, "AWS_ACCESS_KEY_ID"},
+		{record + "- --upload d/up", 2, "outside --dir"},
+		{record + "- --ca-file empty", 2, "no certificate"},
+		{"record --source - --dir empty/d", 1, "cannot write to the folder empty/d"},
+		{"convert movie out.mp4", 1, "the input is MP4"},
+		{"convert empty out.mp4", 1, "no H.264"},
+		{"convert movie ./movie", 2, "would replace the input"},
+		{"convert movie d", 1, "an ordinary file"},
+		{"status --dir d", 1, "no recorder is running"},
+		{"set --dir d", 2, "give --resolution"},
+		{"ls --dir nowhere", 1, "holds no recordings"},
+		{"clip --dir d --from 01/02/2026 --to now", 2, "give a time as in"},
+		{"clip --dir d --from 10:00 --after 1s", 2, "give either"},
+		{"clip --dir d --before 1s", 1, "the folder has none"},
+	} {
+		if status, out, errs := tareCam(t, nil, c.line); status != c.status || !strings.Contains(out+errs, c.want) || strings.Contains(out+errs, "hunter2") {
+			t.Errorf("%s: status %d\n%s%s", c.line, status, out, errs)
+		}
+	}
+}
+
+func TestFlagBeatsEnvironmentBeatsFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const text = "# van 17\r\nDir = 'file'\r\nsegment = '5s'\r\nMAX_DISK = '1 GiB'\r\nfps = 29.97\r\nkeyint = 30\r\nloop = true\r\n"
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	t.Setenv("TARE_CAM_SEGMENT", "7s")
+	t.Setenv("TARE_CAM_KEYINT", "7")
+	t.Setenv("TARE_CAM_CONFIG", "c.toml")
+	for _, saved := range []string{text, "\ufeff" + text, wide} {
+		write(t, "c.toml", saved)
+		f := newFlags()
+		record(f)
+		_, err := f.parse([]string{"--keyint", "9"})
+		var got []string
+		for _, name := range []string{"dir", "segment", "max-disk", "fps", "keyint", "loop"} {
+			got = append(got, f.Lookup(name).Value.String())
+		}
+		if err != nil || strings.Join(got, " ") != "file 7s 1GiB 29.97 9 true" {
+			t.Errorf("%q, %v", got, err)
+		}
+		// The file's fps is for record, and is no change for set to make.
+		if status, _, errs := tareCam(t, nil, "set"); status != 2 || !strings.Contains(errs, "give --resolution") {
+			t.Error(errs)
+		}
+	}
+}
+
+func TestTimes(t *testing.T) {
+	now := time.Date(2026, 3, 1, 0, 10, 0, 0, time.FixedZone("", 2*3600))
+	for text, want := range map[string]string{
+		"2026-03-01T14:30:00Z": "03-01 14:30:00", "2026-03-01 14:30": "03-01 12:30:00", "2026-03-01t14:30:00.5-01:00": "03-01 15:30:00.5",
+		"2026-03-01 14:30:00 +0100": "03-01 13:30:00", "20260301T143000.123Z": "03-01 14:30:00.123",
+		"0:05": "02-28 22:05:00", "23:55:30": "02-28 21:55:30", "00:20": "02-28 22:20:00", "22:00Z": "02-28 22:00:00", " Now": "02-28 22:10:00",
+	} {
+		if got, err := parseTime(text, now); err != nil || got.UTC().Format("01-02 15:04:05.999") != want {
+			t.Errorf("%q is %v, %v", text, got.UTC(), err)
+		}
+	}
+}
