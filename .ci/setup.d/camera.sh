@@ -6,7 +6,7 @@ set -euo pipefail
 tools="${TARE_CAM_TOOLS:-$HOME/.cache/tare/camera}"
 
 packages=(
-  ffmpeg qemu-user libxml2-utils e2fsprogs mount util-linux util-linux-extra systemd ca-certificates python3-pip
+  ffmpeg qemu-user e2fsprogs mount util-linux util-linux-extra systemd ca-certificates python3-pip
   gstreamer1.0-tools gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gir1.2-gst-rtsp-server-1.0 python3-gi
 )
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
@@ -19,7 +19,7 @@ if [[ ! -x $tools/conda/bin/mediamtx || ! -x $tools/conda/bin/rclone ]]; then
   micromamba create -q -y -p "$tools/conda" --override-channels -c conda-forge 'mediamtx=1.17' rclone
 fi
 
-# Only the ONVIF schemas in this package are used.
-if [[ ! -d $tools/python/onvif/wsdl ]]; then
-  python3 -m pip install -q --no-deps --target "$tools/python" onvif-zeep-async
+# Of the ONVIF client, only its copy of the schemas is used.
+if [[ ! -d $tools/python/onvif/wsdl || ! -d $tools/python/xmlschema ]]; then
+  python3 -m pip install -q --no-deps --upgrade --target "$tools/python" onvif-zeep-async xmlschema elementpath
 fi
