@@ -54,6 +54,9 @@ func record(f *flags) action {
 		if err := r.Open(); err != nil {
 			return err
 		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go collectEarly(ctx)
 		return r.Run(ctx)
 	}
 }

@@ -99,12 +99,12 @@ func TestClipIsTheRightFrames(t *testing.T) {
 	start := listing(t, dir)[0].Start
 	clip := filepath.Join(t.TempDir(), "clip.mp4")
 	run(t, tareCam, "clip", "--dir", dir, "--from", after(start, 1500), "--to", after(start, 3320), "-o", clip)
-	same(t, "clip", decode(t, clip), decode(t, source)[30:101])
-	if got := run(t, "ffprobe", "-v", "error", "-show_entries", "stream=start_time,duration", "-of", "csv=p=0", clip); !strings.HasPrefix(got, "0.000000,2.3666") {
+	same(t, "clip", decode(t, clip), decode(t, source)[30:103]) // to the end of the run of B-frames
+	if got := run(t, "ffprobe", "-v", "error", "-show_entries", "stream=start_time,duration", "-of", "csv=p=0", clip); !strings.HasPrefix(got, "0.000000,2.4333") {
 		t.Errorf("the clip's start and length are %s", got)
 	}
 	// A demuxer that shares no code with ffmpeg's.
-	for file, frames := range map[string]int{clip: 71, segments(dir)[1]: 60} {
+	for file, frames := range map[string]int{clip: 73, segments(dir)[1]: 60} {
 		out := run(t, "gst-launch-1.0", "-v", "filesrc", "location="+file, "!", "qtdemux", "!", "h264parse", "!", "fakesink", "silent=false")
 		if got := strings.Count(out, "last-message = chain"); got != frames {
 			t.Errorf("GStreamer finds %d frames in %s", got, file)

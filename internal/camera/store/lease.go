@@ -68,14 +68,15 @@ func (s *Store) Lease(e Entry) (*Lease, error) {
 	return s.lease, nil
 }
 
-// ReadAt leaves little in the page cache. It fails with [ErrGone] after eviction.
+// ReadAt leaves little in the page cache. A small file stays there until Close,
+// since it is read twice. ReadAt fails with [ErrGone] after eviction.
 func (l *Lease) ReadAt(p []byte, offset int64) (int, error) {
-	const stride = 256 << 10
+	const stride, small = 256 << 10, 768 << 10
 	n, err := l.file.ReadAt(p, offset)
 	if err != nil && l.revoked.Load() {
 		return n, ErrGone
 	}
-	if end := offset + int64(n); end/stride > offset/stride {
+	if end := offset + int64(n); end/stride > offset/stride && l.entry.Size > small {
 		_ = l.file.DropCache(0, end)
 	}
 	return n, err
