@@ -5,11 +5,8 @@ go 1.26.0
 require (
 	github.com/BurntSushi/toml v1.6.0
 	github.com/anishathalye/porcupine v1.3.1
-	github.com/aws/aws-sdk-go-v2 v1.51.1
-	github.com/aws/smithy-go v1.31.2
 	github.com/bluenviron/mediacommon/v2 v2.9.3
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
-	github.com/icholy/digest v1.2.0
 	github.com/prometheus/client_golang v1.25.0
 	github.com/schollz/progressbar/v3 v3.19.1
 	github.com/spf13/cobra v1.10.2

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"runtime/debug"
 
 	"github.com/tare/tare/governor"
 	"github.com/tare/tare/internal/bytesize"
@@ -51,6 +52,7 @@ func record(f *flags) action {
 		if err != nil {
 			return usageError{err}
 		}
+		debug.FreeOSMemory()
 		if err := r.Open(); err != nil {
 			return err
 		}

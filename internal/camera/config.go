@@ -131,6 +131,11 @@ func (c *Config) tls() (*tls.Config, error) {
 	// Resuming a session saves the certificates' kilobytes on a link that often drops.
 	config := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(2)}
 	if c.CAFile == "" {
+		// Reading the system's roots makes megabytes of garbage, which at the start
+		// adds to nothing else. A failure shows at the first connection.
+		if strings.Contains(c.Upload, "://") && !strings.HasPrefix(c.S3Endpoint, "http:") {
+			config.RootCAs, _ = x509.SystemCertPool()
+		}
 		return config, nil
 	}
 	text, err := textfile.Read(c.CAFile)
@@ -178,7 +183,7 @@ func (c *Config) target(secure *tls.Config) (upload.Target, error) {
 		return nil, nil
 	case isURL && strings.EqualFold(scheme, "s3"):
 		return upload.NewS3(upload.S3Options{
-			URL: c.Upload, TLS: secure, Credentials: upload.Credentials(c.CredentialsFile),
+			URL: c.Upload, TLS: secure, Keys: upload.Credentials(c.CredentialsFile),
 			Endpoint: cmp.Or(c.S3Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")),
 			Region:   cmp.Or(c.S3Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
 		})

@@ -40,6 +40,7 @@ func Start(dir string, cmd *exec.Cmd) (*Process, error) {
 	}
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
+	tether(cmd)
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -57,16 +56,15 @@ func (c *conversation) post(ctx context.Context, to *url.URL, namespace, operati
 		body := `<?xml version="1.0" encoding="UTF-8"?><s:Envelope xmlns:s="http://www.w3.org/2003/05/soap-envelope">` + c.security() +
 			`<s:Body><` + operation + ` xmlns="` + namespace + `" xmlns:tt="http://www.onvif.org/ver10/schema">` + arguments +
 			`</` + operation + `></s:Body></s:Envelope>`
-		req := &http.Request{
-			Method: http.MethodPost, URL: to, ContentLength: int64(len(body)),
-			Header:  http.Header{"Content-Type": {`application/soap+xml; charset=utf-8; action="` + namespace + "/" + operation + `"`}},
-			GetBody: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(body)), nil },
+		req := &web.Request{
+			Method: "POST", URL: to, Size: int64(len(body)), Body: func() io.Reader { return strings.NewReader(body) },
+			Header: map[string]string{"content-type": `application/soap+xml; charset=utf-8; action="` + namespace + "/" + operation + `"`},
 		}
 		if proof := c.login.Authorization(req.Method, to.RequestURI()); proof != "" {
-			req.Header.Set("Authorization", proof)
+			req.Header["authorization"] = proof
 		}
 		reply, err := c.client.Do(ctx, req)
-		if err != nil || reply.Status != http.StatusUnauthorized || challenged || !c.login.Accept(reply.Header) {
+		if err != nil || reply.Status != web.Unauthorized || challenged || !c.login.Accept(reply.Header) {
 			return reply, err
 		}
 	}
@@ -88,11 +86,11 @@ func (c *conversation) call(ctx context.Context, to *url.URL, namespace, operati
 	decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil } // all that matters is ASCII
 	err = decoder.Decode(&envelope)
 	switch r := &envelope.Body.Response; {
-	case reply.Status == http.StatusUnauthorized || strings.HasSuffix(r.Subcode, "NotAuthorized") || strings.HasSuffix(r.Subcode, "FailedAuthentication"):
+	case reply.Status == web.Unauthorized || strings.HasSuffix(r.Subcode, "NotAuthorized") || strings.HasSuffix(r.Subcode, "FailedAuthentication"):
 		return nil, refuse("the camera's ONVIF service refused the password of %q; many cameras keep separate ONVIF users", c.User)
 	case r.XMLName.Local == "Fault":
 		return nil, refuse("the camera refused %s: %.200q", operation, strings.TrimSpace(cmp.Or(r.Reason, r.Subcode)))
-	case reply.Status >= http.StatusInternalServerError:
+	case reply.Status/100 == 5:
 		return nil, fmt.Errorf("the camera answered %s with HTTP %d", operation, reply.Status)
 	case err != nil || r.XMLName.Local != operation+"Response":
 		return nil, refuse("%s did not answer %s as an ONVIF service does (HTTP %d); check --onvif", to.Host, operation, reply.Status)

@@ -13,7 +13,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -104,7 +103,7 @@ func (c *Camera) Play(ctx context.Context, stream Stream) error {
 func (s *session) start() error {
 	address := s.URL.String()
 	options, err := s.ask("OPTIONS", address, "")
-	if options == nil || options.status == http.StatusUnauthorized {
+	if options == nil || options.status == web.Unauthorized {
 		return err // any other answer will do
 	}
 	if strings.Contains(strings.Join(options.header.Values("Public"), ","), "GET_PARAMETER") {
@@ -210,25 +209,24 @@ func (s *session) ask(method, address, headers string) (*message, error) {
 			}
 		}
 		// Cameras lock an account after a few wrong passwords, so one try it is.
-		stale := strings.Contains(strings.ToLower(strings.ReplaceAll(reply.header.Get("Www-Authenticate"), `"`, "")), "stale=true")
-		if reply.status != http.StatusUnauthorized || attempt > 1 || attempt == 1 && !stale || !s.login.Accept(reply.header) {
+		if reply.status != web.Unauthorized || attempt > 1 || attempt == 1 && !web.Stale(reply.header) || !s.login.Accept(reply.header) {
 			return reply, s.explain(method, reply)
 		}
 	}
 }
 
 func (s *session) explain(method string, reply *message) error {
-	const unsupportedTransport = 461
+	const notFound, unsupportedTransport = 404, 461
 	switch status := reply.status; {
 	case status/100 == 2:
 		return nil
-	case status == http.StatusUnauthorized && s.User == "":
+	case status == web.Unauthorized && s.User == "":
 		return refuse("the camera wants a user and a password: use rtsp://USER@host/..., with --password-file or TARE_CAM_PASSWORD")
-	case status == http.StatusUnauthorized && s.Password == "":
+	case status == web.Unauthorized && s.Password == "":
 		return refuse("the camera wants a password for %s: give --password-file or TARE_CAM_PASSWORD", s.User)
-	case status == http.StatusUnauthorized:
+	case status == web.Unauthorized:
 		return refuse("the camera refused the password of %s", s.User)
-	case status == http.StatusNotFound:
+	case status == notFound:
 		return errors.New("the camera has no stream at that path (404); check --source")
 	case status == unsupportedTransport:
 		return s.wrongTransport()

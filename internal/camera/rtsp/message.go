@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
+	"net/textproto"
 	"strconv"
 	"strings"
 )
@@ -17,12 +17,12 @@ const maxHeaderBytes, maxBodyBytes = 16 << 10, 64 << 10
 type message struct {
 	status int
 	reason string
-	header http.Header
+	header textproto.MIMEHeader
 	body   []byte
 }
 
 func readMessage(in *bufio.Reader) (*message, error) {
-	m := &message{header: http.Header{}}
+	m := &message{header: textproto.MIMEHeader{}}
 	for budget, first := maxHeaderBytes, true; ; {
 		raw, err := in.ReadSlice('\n')
 		if budget -= len(raw); budget < 0 {

@@ -5,10 +5,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"sync"
 	"time"
+
+	"github.com/tare/tare/internal/camera/web"
 )
 
 const (
@@ -135,7 +136,7 @@ func (s *session) answered(reply *message) error {
 	}
 	s.mu.Lock()
 	again := reply.status/100 != 2 && !s.rejected
-	if s.rejected = reply.status/100 != 2; reply.status == http.StatusUnauthorized {
+	if s.rejected = reply.status/100 != 2; reply.status == web.Unauthorized {
 		s.login.Accept(reply.header)
 	} else if s.rejected {
 		s.keepAlive = "OPTIONS"

@@ -7,18 +7,16 @@ import (
 	"os"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/tare/tare/internal/camera/textfile"
 )
 
 // Credentials returns a source of keys: the named file, or else the environment,
 // or else $AWS_SHARED_CREDENTIALS_FILE. A file is read at each call, so that
 // another program can renew short-lived keys.
-func Credentials(file string) func() (aws.Credentials, error) {
-	return func() (aws.Credentials, error) {
+func Credentials(file string) func() (Keys, error) {
+	return func() (Keys, error) {
 		c := credentialsFrom(os.Getenv)
-		if file == "" && c.HasKeys() {
+		if file == "" && c.complete() {
 			return c, nil
 		}
 		path := cmp.Or(file, os.Getenv("AWS_SHARED_CREDENTIALS_FILE"))
@@ -31,16 +29,18 @@ func Credentials(file string) func() (aws.Credentials, error) {
 		}
 		profile := cmp.Or(os.Getenv("AWS_PROFILE"), "default")
 		values := readProfile(text, profile)
-		if c = credentialsFrom(func(key string) string { return values[key] }); !c.HasKeys() {
+		if c = credentialsFrom(func(key string) string { return values[key] }); !c.complete() {
 			return c, fmt.Errorf("%s lacks aws_access_key_id or aws_secret_access_key for the profile %q", path, profile)
 		}
 		return c, nil
 	}
 }
 
-func credentialsFrom(lookup func(string) string) aws.Credentials {
+func (k Keys) complete() bool { return k.ID != "" && k.Secret != "" }
+
+func credentialsFrom(lookup func(string) string) Keys {
 	get := func(key string) string { return strings.TrimSpace(lookup(key)) }
-	return aws.Credentials{AccessKeyID: get("AWS_ACCESS_KEY_ID"), SecretAccessKey: get("AWS_SECRET_ACCESS_KEY"), SessionToken: get("AWS_SESSION_TOKEN")}
+	return Keys{ID: get("AWS_ACCESS_KEY_ID"), Secret: get("AWS_SECRET_ACCESS_KEY"), SessionToken: get("AWS_SESSION_TOKEN")}
 }
 
 // readProfile reads Amazon's INI format, or lines of NAME=value with no section.

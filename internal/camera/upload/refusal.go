@@ -5,7 +5,6 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/tare/tare/internal/camera/web"
 )
@@ -54,7 +53,7 @@ func (s *S3) refusal(reply *web.Reply) error {
 	case a.Code == "AccessDenied":
 		r.text = fmt.Sprintf("the access key may not write to the bucket %s", s.bucket)
 	default:
-		r.text = fmt.Sprintf("%s refused: %.200s", s.base.Host, cmp.Or(a.Message, http.StatusText(reply.Status)))
+		r.text = fmt.Sprintf("%s refused: %.200s", s.base.Host, cmp.Or(a.Message, reply.Reason))
 	}
 	return r
 }

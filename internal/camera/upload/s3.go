@@ -9,33 +9,27 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"path"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-	"github.com/aws/smithy-go/encoding/httpbinding"
-
 	"github.com/tare/tare/internal/camera/web"
 )
 
 // S3Options configures an [S3].
 type S3Options struct {
-	URL         string // s3://bucket/prefix
-	Endpoint    string // "" for Amazon's
-	Region      string
-	Credentials func() (aws.Credentials, error)
-	TLS         *tls.Config
-	Timeout     time.Duration // without progress; 0 for a minute
+	URL      string // s3://bucket/prefix
+	Endpoint string // "" for Amazon's
+	Region   string
+	Keys     func() (Keys, error)
+	TLS      *tls.Config
+	Timeout  time.Duration // without progress; 0 for a minute
 }
 
 // S3 is a [Target] in any store that speaks Amazon's protocol.
@@ -44,14 +38,12 @@ type S3 struct {
 	bucket, prefix string
 	base           url.URL // of the bucket
 	client         web.Client
-	signer         *v4.Signer
 	skew           time.Duration // the store's clock less ours
 }
 
 // NewS3 checks the options, and connects to nothing.
 func NewS3(o S3Options) (*S3, error) {
 	s := &S3{S3Options: o, client: web.Client{TLS: o.TLS, Timeout: cmp.Or(o.Timeout, time.Minute)}}
-	s.signer = v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
 	s.Region = cmp.Or(o.Region, "us-east-1")
 	_, place, _ := strings.Cut(o.URL, "://")
 	s.bucket, s.prefix, _ = strings.Cut(place, "/")
@@ -74,7 +66,7 @@ func NewS3(o S3Options) (*S3, error) {
 	default:
 		s.base = url.URL{Scheme: "https", Host: s.bucket + "." + amazon, Path: "/"}
 	}
-	_, err := o.Credentials()
+	_, err := o.Keys()
 	return s, err
 }
 
@@ -89,7 +81,7 @@ func (s *S3) Close() { s.client.Close() }
 
 // Probe forgives a key that may write but not list.
 func (s *S3) Probe(ctx context.Context) error {
-	_, err := s.do(ctx, http.MethodGet, "", url.Values{"list-type": {"2"}, "max-keys": {"1"}, "prefix": {s.prefix}}, nil)
+	_, err := s.do(ctx, "GET", "", url.Values{"list-type": {"2"}, "max-keys": {"1"}, "prefix": {s.prefix}}, nil)
 	if refusalCode(err) == "AccessDenied" {
 		return nil
 	}
@@ -103,7 +95,7 @@ func (s *S3) Put(ctx context.Context, key string, body *Body) error {
 }
 
 func (s *S3) put(ctx context.Context, key string, query url.Values, body *Body) (tag string, err error) {
-	reply, err := s.do(ctx, http.MethodPut, key, query, body)
+	reply, err := s.do(ctx, "PUT", key, query, body)
 	if err != nil {
 		return "", err
 	}
@@ -120,7 +112,7 @@ func (s *S3) notS3() error {
 
 // Begin implements [Target].
 func (s *S3) Begin(ctx context.Context, key string) (string, error) {
-	reply, err := s.do(ctx, http.MethodPost, key, url.Values{"uploads": {""}}, nil)
+	reply, err := s.do(ctx, "POST", key, url.Values{"uploads": {""}}, nil)
 	if err != nil {
 		return "", err
 	}
@@ -147,7 +139,7 @@ func (s *S3) Complete(ctx context.Context, key, id string, tags []string) error 
 	list.WriteString("</CompleteMultipartUpload>")
 	weak, strong := md5.Sum(list.Bytes()), sha256.Sum256(list.Bytes())
 	body := &Body{Size: int64(list.Len()), MD5: weak[:], SHA256: strong[:], Open: func() io.Reader { return bytes.NewReader(list.Bytes()) }}
-	reply, err := s.do(ctx, http.MethodPost, key, url.Values{"uploadId": {id}}, body)
+	reply, err := s.do(ctx, "POST", key, url.Values{"uploadId": {id}}, body)
 	if err != nil {
 		return err
 	}
@@ -163,24 +155,24 @@ func (s *S3) Complete(ctx context.Context, key, id string, tags []string) error 
 
 // Abort implements [Target].
 func (s *S3) Abort(ctx context.Context, key, id string) error {
-	_, err := s.do(ctx, http.MethodDelete, key, url.Values{"uploadId": {id}}, nil)
+	_, err := s.do(ctx, "DELETE", key, url.Values{"uploadId": {id}}, nil)
 	return err
 }
 
 func (s *S3) do(ctx context.Context, method, key string, query url.Values, body *Body) (*web.Reply, error) {
 	for retried := false; ; retried = true {
-		req, err := s.request(ctx, method, key, query, body)
+		req, err := s.request(method, key, query, body)
 		if err != nil {
 			return nil, err
 		}
 		reply, err := s.client.Do(ctx, req)
 		if errors.As(err, new(x509.UnknownAuthorityError)) {
 			return nil, fmt.Errorf("%w; name the store's CA with --ca-file", err)
-		} else if err != nil || reply.Status/100 == 2 {
+		} else if err != nil || reply.OK() {
 			return reply, err
 		}
 		// A signature holds for 15 minutes, and this machine's clock may be far off.
-		date, err := http.ParseTime(reply.Header.Get("Date"))
+		date, err := time.Parse(time.RFC1123, reply.Header.Get("Date"))
 		if skew := time.Until(date); err == nil && !retried && (skew-s.skew).Abs() > time.Minute {
 			s.skew = skew
 			continue
@@ -189,8 +181,8 @@ func (s *S3) do(ctx context.Context, method, key string, query url.Values, body 
 	}
 }
 
-func (s *S3) request(ctx context.Context, method, key string, query url.Values, body *Body) (*http.Request, error) {
-	credentials, err := s.Credentials()
+func (s *S3) request(method, key string, query url.Values, body *Body) (*web.Request, error) {
+	keys, err := s.Keys()
 	if err != nil {
 		return nil, err
 	}
@@ -198,19 +190,16 @@ func (s *S3) request(ctx context.Context, method, key string, query url.Values, 
 	if key != "" {
 		u.Path = path.Join(u.Path, s.prefix, key)
 	}
-	u.RawPath, u.RawQuery = httpbinding.EscapePath(u.Path, false), query.Encode()
-	req := &http.Request{Method: method, URL: &u, Header: http.Header{}}
+	u.RawPath, u.RawQuery = escapePath(u.Path), strings.ReplaceAll(query.Encode(), "+", "%20")
+	req := &web.Request{Method: method, URL: &u, Header: map[string]string{}}
 	sum := sha256.Sum256(nil)
 	if body != nil {
-		sum = [sha256.Size]byte(body.SHA256)
-		req.ContentLength = body.Size
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.Open()), nil }
-		req.Header.Set("Content-Md5", base64.StdEncoding.EncodeToString(body.MD5))
+		sum, req.Size, req.Body = [sha256.Size]byte(body.SHA256), body.Size, body.Open
+		req.Header["content-md5"] = base64.StdEncoding.EncodeToString(body.MD5)
 	}
 	if key != "" && !query.Has("uploadId") {
-		req.Header.Set("Content-Type", "video/mp4")
+		req.Header["content-type"] = "video/mp4"
 	}
-	hash := hex.EncodeToString(sum[:])
-	req.Header.Set("X-Amz-Content-Sha256", hash)
-	return req, s.signer.SignHTTP(ctx, credentials, req, hash, "s3", s.Region, time.Now().Add(s.skew))
+	sign(req, keys, s.Region, sum[:], time.Now().Add(s.skew))
+	return req, nil
 }

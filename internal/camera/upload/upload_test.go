@@ -21,8 +21,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/tare/tare/internal/camera/camtest"
 	"github.com/tare/tare/internal/camera/draft"
 	"github.com/tare/tare/internal/camera/store"
@@ -82,8 +80,8 @@ func (r *rig) drain(target upload.Target) error {
 
 func (r *rig) backlog() int { u := r.store.Usage(); return u.UnsentSegments + u.UnsentClips }
 
-func keys() (aws.Credentials, error) {
-	return aws.Credentials{AccessKeyID: "id", SecretAccessKey: "secret"}, nil
+func keys() (upload.Keys, error) {
+	return upload.Keys{ID: "id", Secret: "secret"}, nil
 }
 
 func serve(t *testing.T, handler http.Handler, change ...func(*upload.S3Options)) upload.Target {
@@ -93,7 +91,7 @@ func serve(t *testing.T, handler http.Handler, change ...func(*upload.S3Options)
 	t.Cleanup(server.Close)
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	o := upload.S3Options{URL: "s3://bucket/van 17+ä?/", Endpoint: server.URL, Credentials: keys, TLS: &tls.Config{RootCAs: roots}}
+	o := upload.S3Options{URL: "s3://bucket/van 17+ä?/", Endpoint: server.URL, Keys: keys, TLS: &tls.Config{RootCAs: roots}}
 	for _, c := range change {
 		c(&o)
 	}
@@ -297,7 +295,7 @@ func TestAddresses(t *testing.T) {
 		{"s3://b", "h:9000", ""}:              "--s3-endpoint must look like",
 		{"s3://b", "", "x/y"}:                 `"x/y" is not a region`,
 	} {
-		s, err := upload.NewS3(upload.S3Options{URL: o[0], Endpoint: o[1], Region: o[2], Credentials: keys})
+		s, err := upload.NewS3(upload.S3Options{URL: o[0], Endpoint: o[1], Region: o[2], Keys: keys})
 		if err == nil && s.String() != want || err != nil && !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: %v, %v", o, s, err)
 		}
@@ -316,7 +314,7 @@ func TestCredentials(t *testing.T) {
 	} {
 		must(t, os.WriteFile(file, []byte(text), 0o600))
 		c, err := upload.Credentials(file)()
-		got := c.AccessKeyID + " " + c.SecretAccessKey + " " + c.SessionToken
+		got := c.ID + " " + c.Secret + " " + c.SessionToken
 		if err != nil {
 			got = "error"
 		}
@@ -324,7 +322,7 @@ func TestCredentials(t *testing.T) {
 			t.Errorf("%q gave %q, %v", text, got, err)
 		}
 	}
-	if c, err := upload.Credentials("")(); err != nil || c.AccessKeyID != "from the environment" {
-		t.Errorf("%q, %v", c.AccessKeyID, err)
+	if c, err := upload.Credentials("")(); err != nil || c.ID != "from the environment" {
+		t.Errorf("%q, %v", c.ID, err)
 	}
 }

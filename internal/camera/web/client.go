@@ -1,8 +1,8 @@
 // Package web makes HTTP/1.1 requests over one connection at a time.
 //
-// It stands in for http.Transport, which links HTTP/2 and proxies at a cost in
-// resident memory, and whose timeouts bound a whole request where a slow link
-// needs them to bound only a lack of progress. It follows no redirects.
+// It stands in for net/http, which costs resident memory even in part, and whose
+// timeouts bound a whole request where a slow link needs them to bound only a
+// lack of progress. It follows no redirects, and uses no proxy.
 package web
 
 import (
@@ -14,8 +14,10 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
+	"net/textproto"
+	"net/url"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -29,11 +31,13 @@ const (
 	expectWait  = 2 * time.Second
 )
 
-// Reply is a response, read whole.
-type Reply struct {
-	Status int
-	Header http.Header
-	Body   []byte
+// Request is an HTTP request.
+type Request struct {
+	Method string
+	URL    *url.URL
+	Header map[string]string // with names in lower case
+	Size   int64
+	Body   func() io.Reader // may be called again
 }
 
 // Client is not safe for concurrent use.
@@ -73,7 +77,7 @@ func (c *Client) Close() {
 	}
 }
 
-func (c *Client) dial(ctx context.Context, req *http.Request) error {
+func (c *Client) dial(ctx context.Context, req *Request) error {
 	secure, port := req.URL.Scheme == "https", "80"
 	if secure {
 		port = "443"
@@ -106,8 +110,8 @@ func (c *Client) dial(ctx context.Context, req *http.Request) error {
 	return nil
 }
 
-// Do sends a request, whose body, if any, comes from GetBody.
-func (c *Client) Do(ctx context.Context, req *http.Request) (*Reply, error) {
+// Do sends a request, and reads the whole reply.
+func (c *Client) Do(ctx context.Context, req *Request) (*Reply, error) {
 	if origin := req.URL.Scheme + req.URL.Host; origin != c.origin {
 		c.Close()
 		c.origin = origin
@@ -121,7 +125,7 @@ func (c *Client) Do(ctx context.Context, req *http.Request) (*Reply, error) {
 		}
 		conn := c.conn
 		stop := context.AfterFunc(ctx, func() { conn.Close() })
-		reply, keep, err := c.exchange(req, fresh && req.ContentLength >= expectBytes)
+		reply, keep, err := c.exchange(req, fresh && req.Size >= expectBytes)
 		if !stop() || !keep {
 			c.Close()
 		}
@@ -129,51 +133,57 @@ func (c *Client) Do(ctx context.Context, req *http.Request) (*Reply, error) {
 			return nil, ctx.Err()
 		}
 		// The server may have closed an idle connection.
-		if body, ok := errors.AsType[bodyError](err); ok {
-			return nil, body.error
+		if own, ok := errors.AsType[requestError](err); ok {
+			return nil, own.error
 		} else if err == nil || fresh || errors.Is(err, os.ErrDeadlineExceeded) {
 			return reply, err
 		}
 	}
 }
 
-// bodyError is a failure to read the request's body.
-type bodyError struct{ error }
+// requestError is a fault of the request, and not of the connection.
+type requestError struct{ error }
 
-func (c *Client) exchange(req *http.Request, expect bool) (reply *Reply, keep bool, err error) {
+func (c *Client) exchange(req *Request, expect bool) (reply *Reply, keep bool, err error) {
 	c.budget.N = maxReplyBytes
-	fmt.Fprintf(c.out, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: tare-cam\r\n", req.Method, req.URL.RequestURI(), cmp.Or(req.Host, req.URL.Host))
-	if req.Method == http.MethodPut || req.Method == http.MethodPost {
-		fmt.Fprintf(c.out, "Content-Length: %d\r\n", req.ContentLength)
+	fmt.Fprintf(c.out, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: tare-cam\r\n", req.Method, req.URL.RequestURI(), req.URL.Host)
+	if req.Method == "PUT" || req.Method == "POST" {
+		fmt.Fprintf(c.out, "Content-Length: %d\r\n", req.Size)
 	}
 	if expect {
 		_, _ = c.out.WriteString("Expect: 100-continue\r\n")
 	}
-	_ = req.Header.Write(c.out) // Flush reports errors
-	_, _ = c.out.WriteString("\r\n")
+	for name, value := range req.Header {
+		if strings.ContainsAny(value, "\r\n") {
+			return nil, false, requestError{fmt.Errorf("the value for %s has a line break", name)}
+		} else if name != "host" {
+			fmt.Fprintf(c.out, "%s: %s\r\n", textproto.CanonicalMIMEHeaderKey(name), value)
+		}
+	}
+	_, _ = c.out.WriteString("\r\n") // Flush reports errors
 	if expect {
-		if reply, err := c.awaitConsent(req); reply != nil || err != nil {
+		if reply, err := c.awaitConsent(); reply != nil || err != nil {
 			return reply, false, err
 		}
 	}
 	sendErr := c.send(req)
-	if errors.As(sendErr, new(bodyError)) || errors.Is(sendErr, os.ErrDeadlineExceeded) {
+	if errors.As(sendErr, new(requestError)) || errors.Is(sendErr, os.ErrDeadlineExceeded) {
 		return nil, false, sendErr
 	}
 	// A server that refuses may hang up first, and its reason is worth more.
-	for reply == nil || reply.Status < http.StatusOK {
-		if reply, keep, err = c.receive(req); err != nil {
+	for reply == nil || reply.Status < 200 {
+		if reply, keep, err = c.receive(); err != nil {
 			return nil, false, cmp.Or(sendErr, err)
 		}
 	}
-	if sendErr != nil && reply.Status < http.StatusMultipleChoices {
+	if sendErr != nil && reply.OK() {
 		return nil, false, sendErr
 	}
-	return reply, keep && sendErr == nil && reply.Status < http.StatusMultipleChoices, nil
+	return reply, keep && sendErr == nil && reply.OK(), nil
 }
 
 // awaitConsent returns a reply if the server has refused the body.
-func (c *Client) awaitConsent(req *http.Request) (*Reply, error) {
+func (c *Client) awaitConsent() (*Reply, error) {
 	if err := c.out.Flush(); err != nil {
 		return nil, err
 	}
@@ -183,30 +193,26 @@ func (c *Client) awaitConsent(req *http.Request) (*Reply, error) {
 	if c.Timeout = usual; errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, nil
 	}
-	reply, _, err := c.receive(req)
+	reply, _, err := c.receive()
 	switch {
-	case err != nil || reply.Status < http.StatusOK:
+	case err != nil || reply.Status < 200:
 		return nil, err
-	case reply.Status < http.StatusMultipleChoices:
+	case reply.OK():
 		return nil, errors.New("the server claimed success before it had the data")
 	}
 	return reply, nil
 }
 
-func (c *Client) send(req *http.Request) error {
-	if req.ContentLength == 0 {
+func (c *Client) send(req *Request) error {
+	if req.Size == 0 {
 		return c.out.Flush()
 	}
-	body, err := req.GetBody()
-	if err != nil {
-		return bodyError{err}
-	}
-	defer body.Close()
-	for left := req.ContentLength; left > 0; {
+	body := req.Body()
+	for left := req.Size; left > 0; {
 		buf := c.out.AvailableBuffer()
 		n, err := body.Read(buf[:min(int64(cap(buf)), left)])
 		if left -= int64(n); err != nil && left > 0 {
-			return bodyError{err}
+			return requestError{err}
 		}
 		_, _ = c.out.Write(buf[:n])
 		if err := c.out.Flush(); err != nil {
@@ -216,15 +222,10 @@ func (c *Client) send(req *http.Request) error {
 	return nil
 }
 
-func (c *Client) receive(req *http.Request) (reply *Reply, keep bool, err error) {
-	response, err := http.ReadResponse(c.in, req)
-	if err != nil {
-		return nil, false, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+func (c *Client) receive() (*Reply, bool, error) {
+	reply, keep, err := readReply(c.in)
 	if c.budget.N <= 0 {
 		err = fmt.Errorf("the reply is longer than %d KiB", maxReplyBytes>>10)
 	}
-	return &Reply{response.StatusCode, response.Header, body}, !response.Close, err
+	return reply, keep, err
 }

@@ -1,49 +1,113 @@
 package web
 
 import (
+	"crypto/md5"
+	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
-	"net/http"
+	"fmt"
+	"net/textproto"
+	"slices"
 	"strings"
-
-	"github.com/icholy/digest"
 )
 
-// Login answers the Basic and Digest challenges of HTTP and of RTSP.
+// Unauthorized is the status of a reply that has a challenge.
+const Unauthorized = 401
+
+// Login answers the Basic and Digest (RFC 7616) challenges of HTTP and of RTSP.
 type Login struct {
 	User, Password string
 
 	basic     bool
-	challenge *digest.Challenge
+	challenge map[string]string // of Digest
 	count     int
+	cnonce    string
+}
+
+// parseChallenge reads name=value pairs, whose values may be quoted.
+func parseChallenge(text string) map[string]string {
+	values := map[string]string{}
+	for {
+		name, rest, ok := strings.Cut(text, "=")
+		if !ok {
+			return values
+		}
+		var value []byte
+		quoted, i := false, 0
+		for ; i < len(rest) && (quoted || rest[i] != ','); i++ {
+			switch c := rest[i]; {
+			case c == '"':
+				quoted = !quoted
+			case c == '\\' && quoted && i+1 < len(rest):
+				i++
+				value = append(value, rest[i])
+			case quoted || c != ' ':
+				value = append(value, c)
+			}
+		}
+		values[strings.ToLower(strings.Trim(name, " ,\t"))], text = string(value), rest[i:]
+	}
 }
 
 // Accept takes the header of a 401 reply, and reports whether it can be answered.
 // The password goes out in the clear only if Digest is not on offer.
-func (l *Login) Accept(header http.Header) bool {
+func (l *Login) Accept(header textproto.MIMEHeader) bool {
 	if l.User == "" {
 		return false
 	}
-	l.basic, l.challenge, l.count = false, nil, 0
+	l.basic, l.challenge, l.count, l.cnonce = false, nil, 0, rand.Text()
 	for _, offer := range header.Values("Www-Authenticate") {
-		scheme, _, _ := strings.Cut(offer, " ")
+		scheme, rest, _ := strings.Cut(offer, " ")
 		l.basic = l.basic || strings.EqualFold(scheme, "Basic")
-		if c, err := digest.ParseChallenge(offer); err == nil && l.challenge == nil && digest.CanDigest(c) {
+		c := parseChallenge(rest)
+		known := slices.Contains([]string{"", "MD5", "SHA-256"}, strings.ToUpper(c["algorithm"])) &&
+			(c["qop"] == "" || slices.Contains(strings.Fields(strings.ReplaceAll(c["qop"], ",", " ")), "auth"))
+		if strings.EqualFold(scheme, "Digest") && known && l.challenge == nil {
 			l.challenge = c
 		}
 	}
 	return l.basic || l.challenge != nil
 }
 
+// Stale reports whether a 401 reply faults only the nonce, and not the password.
+func Stale(header textproto.MIMEHeader) bool {
+	return slices.ContainsFunc(header.Values("Www-Authenticate"), func(offer string) bool {
+		_, rest, _ := strings.Cut(offer, " ")
+		return strings.EqualFold(parseChallenge(rest)["stale"], "true")
+	})
+}
+
+var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\r", "", "\n", "")
+
 // Authorization returns that header's value, or "" before any challenge.
 func (l *Login) Authorization(method, uri string) string {
-	if l.challenge != nil {
-		l.count++
-		answer, err := digest.Digest(l.challenge, digest.Options{Method: method, URI: uri, Count: l.count, Username: l.User, Password: l.Password})
-		if err == nil {
-			return answer.String()
-		}
-	} else if l.basic {
+	c := l.challenge
+	if c == nil && l.basic {
 		return "Basic " + base64.StdEncoding.EncodeToString([]byte(l.User+":"+l.Password))
+	} else if c == nil {
+		return ""
 	}
-	return ""
+	hash := func(parts ...string) string {
+		text := []byte(strings.Join(parts, ":"))
+		if strings.EqualFold(c["algorithm"], "SHA-256") {
+			return fmt.Sprintf("%x", sha256.Sum256(text))
+		}
+		return fmt.Sprintf("%x", md5.Sum(text))
+	}
+	field := func(name, value string) string { return name + `="` + quoter.Replace(value) + `"` }
+	fields := []string{field("username", l.User), field("realm", c["realm"]), field("nonce", c["nonce"]), field("uri", uri)}
+	nonces := c["nonce"]
+	if c["qop"] != "" {
+		l.count++
+		nonces = fmt.Sprintf("%s:%08x:%s:auth", nonces, l.count, l.cnonce)
+		fields = append(fields, fmt.Sprintf("qop=auth, nc=%08x", l.count), field("cnonce", l.cnonce))
+	}
+	fields = append(fields, field("response", hash(hash(l.User, c["realm"], l.Password), nonces, hash(method, uri))))
+	if c["algorithm"] != "" {
+		fields = append(fields, "algorithm="+c["algorithm"])
+	}
+	if opaque, ok := c["opaque"]; ok {
+		fields = append(fields, field("opaque", opaque))
+	}
+	return "Digest " + strings.Join(fields, ", ")
 }

@@ -1,0 +1,14 @@
+package camtest
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// tether ends a process with this one, even if a test times out.
+func tether(cmd *exec.Cmd) {
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = new(syscall.SysProcAttr)
+	}
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package camtest
+
+import "os/exec"
+
+func tether(*exec.Cmd) {}
