@@ -198,7 +198,7 @@ func TestGStreamerWithDigestAndAShortTimeout(t *testing.T) {
 	p := background(t, nil, tareCam, "record", "--source", "rtsp://admin:secret@"+address+"/cam", "--dir", dir)
 	// The server adds 5 s to its timeout of 1 s.
 	s := await(t, p, dir, func(s control.Status) bool { return s.Frames.Written >= 270 })
-	if p.Stop(); s.Camera.Sessions != 1 || strings.Count(p.Output(), `skipped="audio PCMA"`) != 1 {
+	if p.Stop(); s.Camera.Sessions != 1 || s.Frames.Dropped > 0 {
 		t.Errorf("%+v\n%s", s.Camera, p.Output())
 	}
 	runOf(t, "segments", decode(t, segments(dir)...), decode(t, movie))

@@ -173,6 +173,7 @@ func (r *Receiver) unpack(p *packet) {
 	r.timestamp = p.timestamp
 	b := p.payload
 	if len(b) == 0 {
+		r.marked = r.marked || p.marker
 		return
 	}
 	kind := b[0] & 0x1f

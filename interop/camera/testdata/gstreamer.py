@@ -1,9 +1,10 @@
-"""Serves an MP4 file and a tone at rtsp://admin:secret@127.0.0.1:PORT/cam, with Digest, over TCP."""
+"""Serves an MP4 file at rtsp://admin:secret@127.0.0.1:PORT/cam, with Digest, over TCP."""
 import sys
 
 import gi
 
 gi.require_version("Gst", "1.0")
+gi.require_version("GstRtsp", "1.0")
 gi.require_version("GstRtspServer", "1.0")
 from gi.repository import GLib, Gst, GstRtsp, GstRtspServer
 
@@ -12,10 +13,7 @@ Gst.init(None)
 
 factory = GstRtspServer.RTSPMediaFactory()
 factory.set_protocols(GstRtsp.RTSPLowerTrans.TCP)
-factory.set_launch(
-    f'( filesrc location="{movie}" ! qtdemux ! h264parse ! rtph264pay name=pay1 pt=97 '
-    "audiotestsrc ! alawenc ! rtppcmapay name=pay0 )"
-)
+factory.set_launch(f'( filesrc location="{movie}" ! qtdemux ! h264parse ! rtph264pay name=pay0 pt=97 )')
 permissions = GstRtspServer.RTSPPermissions()
 for permission in ("media.factory.access", "media.factory.construct"):
     permissions.add_permission_for_role("viewer", permission, True)
