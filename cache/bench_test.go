@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/tare/tare/cache"
 )
 
 // These are for profiling one path. The comparison with peers is in bench/.
@@ -41,4 +43,24 @@ func BenchmarkGetZipf(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		c.Get(dst[:0], keys[i*16%len(keys):][:16])
 	}
+}
+
+func BenchmarkGetFromDisk(b *testing.B) {
+	const keys = 100_000
+	c, err := cache.New(cache.Options{MaxBytes: 32 * mib, Dir: b.TempDir(), MaxDiskBytes: 1 << 30})
+	must(b, err)
+	defer c.Close()
+	pour(b, c, 0, keys, 4*kib)
+	all := make([][]byte, keys)
+	for i := range all {
+		all[i] = key(i)
+	}
+	b.SetParallelism(8)
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		for dst := make([]byte, 0, 4*kib); pb.Next(); {
+			c.Get(dst, all[rand.IntN(keys)])
+		}
+	})
+	b.ReportMetric(float64(c.Stats().Misses)/float64(b.N), "misses/op")
 }
