@@ -144,7 +144,9 @@ type setting struct {
 	nested bool
 }
 
-func (s *setting) UnmarshalTOML(value any) error {
+var _ toml.Unmarshaler = (*setting)(nil)
+
+func (s *setting) UnmarshalTOML(value any) error { //nolint:unparam // the interface has an error
 	switch v := value.(type) {
 	case float64:
 		s.text = strconv.FormatFloat(v, 'f', -1, 64)

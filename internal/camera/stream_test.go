@@ -58,6 +58,7 @@ func TestEveryFrameIsKept(t *testing.T) {
 						t.Fatalf("frame %d is %v off", f.number, off)
 					}
 				}
+				synctest.Wait() // for the camera to read the last request
 				if log := r.log.String(); strings.Count(log, `skipped="audio PCMA"`) != 1 || camera.Teardowns.Load() != 1 {
 					t.Errorf("%d teardowns, and this log:\n%s", camera.Teardowns.Load(), log)
 				}

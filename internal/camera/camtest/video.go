@@ -169,11 +169,12 @@ func (v Video) slice(n, field, first, blocks int) []byte {
 		header = 0x05
 		w.ue(n / v.gop() % 2)
 	}
-	if v.OrderType == 0 {
+	switch {
+	case v.OrderType == 0:
 		w.bits(5, order)
-	} else if v.OrderType == 1 && reference {
+	case v.OrderType == 1 && reference:
 		w.se(0)
-	} else if v.OrderType == 1 {
+	case v.OrderType == 1:
 		w.se(2 * ((at-1)%run - 1))
 	}
 	if reference {

@@ -24,9 +24,9 @@ func assemble(stream []byte, piece, limit int) (pictures []h264.Picture) {
 	return pictures
 }
 
-func kinds(sample []byte) (out []byte) {
+func kinds(sample []byte) (out []int) {
 	for nal := range h264.NALs(sample) {
-		out = append(out, nal[0]&0x1f)
+		out = append(out, int(nal[0]&0x1f))
 	}
 	return out
 }

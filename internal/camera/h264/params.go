@@ -156,7 +156,8 @@ func (t *params) add(nal []byte) {
 		old = &t.pps[len(t.pps)-1]
 	}
 	if !bytes.Equal(old.raw, nal) {
-		p.raw = append(old.raw[:0], nal...)
+		old.raw = append(old.raw[:0], nal...)
+		p.raw = old.raw
 		*old = p
 	}
 }

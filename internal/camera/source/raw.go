@@ -75,8 +75,9 @@ func (in *Ingest) readRaw(ctx context.Context, r io.Reader, timeout time.Duratio
 	for first := true; ctx.Err() == nil; {
 		select {
 		case c := <-chunks:
-			if format := ""; first && len(c.data) > 0 {
-				if first, format = false, h264.Foreign(c.data); format != "" {
+			if first && len(c.data) > 0 {
+				first = false
+				if format := h264.Foreign(c.data); format != "" {
 					return refusal{fmt.Errorf("the stream is %s, and not raw H.264 (Annex B); ffmpeg writes that with -f h264", format)}
 				}
 			}

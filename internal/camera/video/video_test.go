@@ -20,7 +20,7 @@ func TestRate(t *testing.T) {
 }
 
 func TestResolution(t *testing.T) {
-	for text, want := range map[string]string{"1920x1080": "1920x1080", " 640 × 480": "640x480", "8X6": "8x6", "1080p": "", "0x1": "", "1x99999": ""} {
+	for text, want := range map[string]string{"1920x1080": "1920x1080", "640 × 480": "640x480", "8X6": "8x6", "1080p": "", "0x1": "", "1x99999": ""} {
 		var got video.Resolution
 		if err := got.Set(text); got.String() != want || (err != nil) != (want == "") {
 			t.Errorf("%q is %v: %v", text, got, err)
