@@ -2,7 +2,7 @@
 // automemlimit, and a timer that calls debug.FreeOSMemory every 5 s. It needs
 // Linux and the right to make memory cgroups.
 //
-//	go run ./governor [-only VARIANT] flat|rich|trickle|squeeze|spike|idle|survive|neighbour...
+//	go run ./governor [-only VARIANT] [-load TEXT] flat|rich|trickle|squeeze|spike|idle|survive|neighbour...
 //
 // With TRACE=1 the governed subject prints its state as it runs.
 package main
@@ -23,7 +23,7 @@ import (
 
 const mib = 1 << 20
 
-var load = flag.String("load", "", "for squeeze, run just the loads whose names have this text")
+var load = flag.String("load", "", "for flat and squeeze, run just the loads whose names have this text")
 
 var measures = map[string]func(){
 	"flat": flat, "rich": rich, "trickle": trickle, "squeeze": squeeze, "spike": spike, "idle": idle, "survive": survive, "neighbour": neighbour,
@@ -61,8 +61,12 @@ func run(v variant, limitMiB float64, env []string, workload string, numbers ...
 }
 
 func flat() {
-	for _, entry := range []float64{mib, 16_000} {
-		fmt.Printf("\n1 GiB of %.0f B entries and 850 MiB/s of garbage (automemlimit in 1,400 MiB)\n", entry)
+	for _, entry := range []float64{mib, 64 << 10, 16_000} {
+		name := fmt.Sprintf("1 GiB of %.0f B entries and 850 MiB/s of garbage (automemlimit in 1,400 MiB)", entry)
+		if !strings.Contains(name, *load) {
+			continue
+		}
+		fmt.Printf("\n%s\n", name)
 		for _, v := range variants {
 			p := run(v, 1400, nil, "flat", entry, 8)
 			fmt.Printf("%-13s peak RSS %4.0f MiB, %.2f times the live heap; %.3f cores, %.0f requests/s\n",
@@ -75,7 +79,7 @@ func rich() {
 	fmt.Println("\n8 million objects and 200 MiB/s of garbage, no limit")
 	for _, v := range variants {
 		if v != automemlimit { // which is then the defaults
-			p := run(v, 0, nil, "rich", 200, 20, 0)
+			p := run(v, 0, nil, "rich", 200, 20, 0, 1)
 			fmt.Printf("%-13s %.3f cores; peak RSS %.0f MiB for %.0f live\n", v, p.await("cores"), p.await("peak"), p.await("live"))
 		}
 	}
@@ -87,7 +91,7 @@ func trickle() {
 	var jobs []func(*cgrouptest.Group) string
 	for _, v := range slices.DeleteFunc(slices.Clone(variants), func(v variant) bool { return v == automemlimit }) {
 		jobs = append(jobs, func(group *cgrouptest.Group) string {
-			p := v.start(group, nil, "rich", 5, 160, 0)
+			p := v.start(group, nil, "rich", 5, 160, 0, 1)
 			defer p.stop()
 			return fmt.Sprintf("%-13s %.3f cores; RSS ends at %.0f MiB for %.0f live", v, p.await("cores"), p.rssMiB(), p.await("live"))
 		})
@@ -97,16 +101,17 @@ func trickle() {
 
 func squeeze() {
 	const duration = 15 // long enough for the runtime's GC limiter to come on
-	for _, c := range []struct {
+	type squeezed struct {
 		name, workload string
 		numbers        []float64
-	}{
-		{"An LRU of 12 million objects beside the request loop", "requests", []float64{duration}},
-		{"8 million objects replaced flat out, with 4 reads to a write", "rich", []float64{0, duration, 4}},
-		{"8 million objects replaced flat out, with 1 read to a write", "rich", []float64{0, duration, 1}},
-		{"8 million objects replaced flat out, with no reads", "rich", []float64{0, duration, 0}},
-	} {
-		if *load != "" && !strings.Contains(c.name, *load) {
+	}
+	loads := []squeezed{{"An LRU of 12 million objects beside the request loop", "requests", []float64{duration}}}
+	for _, c := range [][2]float64{{2, 64}, {2, 16}, {1, 64}, {1, 16}, {1, 4}, {1, 1}, {1, 0}} {
+		name := fmt.Sprintf("8 million objects replaced flat out on %v of the cores, with %v reads to a write", c[0], c[1])
+		loads = append(loads, squeezed{name, "rich", []float64{0, duration, c[1], c[0]}})
+	}
+	for _, c := range loads {
+		if !strings.Contains(c.name, *load) {
 			continue
 		}
 		free := run(defaults, 0, nil, c.workload, c.numbers...)
@@ -168,7 +173,8 @@ func idle() {
 				time.Sleep(time.Minute)
 				before := p.cpuSeconds()
 				time.Sleep(time.Minute)
-				return fmt.Sprintf("%-13s %.4f%% of a core, RSS %.2f MiB", v, 100*(p.cpuSeconds()-before)/60, p.rssMiB())
+				return fmt.Sprintf("%-13s %.4f%% of a core, RSS %.2f MiB, %.2f of it anonymous",
+					v, 100*(p.cpuSeconds()-before)/60, p.rssMiB(), p.statusMiB("RssAnon:"))
 			})
 		}
 	}

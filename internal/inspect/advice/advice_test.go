@@ -44,6 +44,10 @@ func TestFindings(t *testing.T) {
 		{"some pointers", func(f *Facts) { f.PointerShare = 0.2 }, "gc-headroom 750 GOGC=25"},
 		{"many pointers", func(f *Facts) { f.PointerShare = 0.9 }, "gc-headroom 500 GOGC=50"},
 		{"many pointers, short of the goal", func(f *Facts) { f.PointerShare, f.Ledger.Unreturned = 0.9, 400*mib }, "gc-headroom 400 GOGC=50"},
+		{"many pointers, still growing into the room", func(f *Facts) {
+			f.PointerShare, f.Ledger.Unreturned, f.Counters.GOGC, f.Counters.Goal = 0.9, 1200*mib, 400, 5000*mib
+			f.Activity.GCCores = 0.1
+		}, "gc-headroom 600 GOGC=100"},
 		{"many pointers, dear already", func(f *Facts) { f.PointerShare, f.Activity.GCCores = 0.9, 0.5 }, "gc-headroom 1000 import"},
 		{"set in code", func(f *Facts) { f.GOGCInCode = true }, "gc-headroom 900 debug.SetGCPercent(10)"},
 		{"a swinging goal is still headroom", func(f *Facts) { f.Ledger.Unreturned = 1200 * mib }, "gc-headroom 1500 GOGC=10"},
@@ -51,7 +55,9 @@ func TestFindings(t *testing.T) {
 		{"idle, so the room is not used", idle, "live-heap 1000 import; unreturned 600 import"},
 		{"idle between bursts", func(f *Facts) { f.Activity, f.SinceCycle = report.Activity{}, 20*time.Second }, "gc-headroom 900 GOGC=10"},
 		{"free slots that will be refilled", func(f *Facts) { f.Ledger.Unreturned, f.Ledger.FreeSlots = 0, 600*mib }, "gc-headroom 900 GOGC=10"},
+		{"free slots beside free pages", func(f *Facts) { f.Ledger.Unreturned, f.Ledger.FreeSlots = 1000*mib, 500*mib }, "gc-headroom 1300 GOGC=10"},
 		{"free slots that will not", func(f *Facts) { idle(f); f.Ledger.Unreturned, f.Ledger.FreeSlots = 0, 2000*mib }, "fragmentation 2000 import; live-heap 1000 import"},
+		{"free slots in a busy program", func(f *Facts) { f.Ledger.Unreturned, f.Ledger.FreeSlots = 0, 5000*mib }, "fragmentation 4200 import; gc-headroom 950 GOGC=25"},
 		{"growth is not garbage", func(f *Facts) { f.Counters.Allocated, f.Counters.Freed, f.Ledger.Unreturned = 1400*mib, 0, 0 }, "live-heap 1400 import"},
 		{"never collected", func(f *Facts) {
 			f.Counters.Cycles, f.Counters.Live, f.Counters.Goal, f.Ledger = 0, 0, goruntime.None, ledger.Ledger{Garbage: 400 * mib}

@@ -128,8 +128,10 @@ type Site struct {
 	Function string `json:"function"`
 	File     string `json:"file"`
 	Line     int    `json:"line"`
-	Bytes    int64  `json:"bytes"`
-	Objects  int64  `json:"objects"`
+	// Caller is the nearest function outside the standard library, if Function is in it.
+	Caller  string `json:"caller,omitempty"`
+	Bytes   int64  `json:"bytes"`
+	Objects int64  `json:"objects"`
 }
 
 // A Gap is something that the report lacks.
@@ -227,7 +229,7 @@ type Summary struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	RSS     int64  `json:"rss_bytes"`
-	// Live and Overhead are nil when the runtime could not be read, and Why says why.
+	// Live and Overhead are nil when they are unknown, and Why says why.
 	Live     *int64 `json:"live_bytes"`
 	Overhead *int64 `json:"overhead_bytes"`
 	Why      string `json:"why,omitempty"`
