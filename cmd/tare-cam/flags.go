@@ -146,7 +146,7 @@ type setting struct {
 
 var _ toml.Unmarshaler = (*setting)(nil)
 
-func (s *setting) UnmarshalTOML(value any) error { //nolint:unparam // the interface has an error
+func (s *setting) UnmarshalTOML(value any) error {
 	switch v := value.(type) {
 	case float64:
 		s.text = strconv.FormatFloat(v, 'f', -1, 64)
