@@ -115,10 +115,7 @@ func TestSmallProgramsStaySmall(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(root, part)); err != nil {
 			continue
 		}
-		banned := heavy
-		if slices.Contains(public, part) {
-			banned = append([]string{"net/http"}, heavy...)
-		}
+		banned := append([]string{"net/http"}, heavy...)
 		list := exec.CommandContext(t.Context(), "go", "list", "-deps", "./"+part+"/...")
 		list.Dir = root
 		out, err := list.Output()
