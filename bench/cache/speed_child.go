@@ -112,7 +112,7 @@ func (r *runner) getAll(keys []keyArray) (missed int) {
 }
 
 // timeOperation runs one operation on every goroutine for one window.
-func timeOperation(j job) (result, error) {
+func timeOperation(j job) (result, error) { //nolint:unparam // every measure has this signature
 	var ops, failed atomic.Int64
 	var wg sync.WaitGroup
 	var before, after runtime.MemStats

@@ -18,6 +18,7 @@ import (
 	"github.com/tare/tare/internal/inspect/allocs"
 	"github.com/tare/tare/internal/inspect/allocs/allocstest"
 	"github.com/tare/tare/internal/inspect/specimen"
+	"github.com/tare/tare/interop/internal/harness"
 )
 
 var tareProgram string
@@ -105,11 +106,7 @@ func (s shell) replace(name, old, replacement string) {
 func tool(t *testing.T, name string) string {
 	t.Helper()
 	path, err := specimen.Tool(name)
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
-	}
+	harness.Need(t, err)
 	return path
 }
 

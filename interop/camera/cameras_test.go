@@ -24,6 +24,7 @@ import (
 	"github.com/tare/tare/internal/camera/queue"
 	"github.com/tare/tare/internal/camera/source"
 	"github.com/tare/tare/internal/camera/video"
+	"github.com/tare/tare/interop/internal/harness"
 )
 
 // TestRealCamerasReplies plays them back in memory, so the addresses in them are
@@ -229,7 +230,7 @@ func TestFFmpegAsTheCamera(t *testing.T) {
 func TestONVIFRequestsFitTheSchemas(t *testing.T) {
 	t.Parallel()
 	_, err := os.Stat(camtest.Tool("python/xmlschema"))
-	need(t, err)
+	harness.Need(t, err)
 	service := &camtest.ONVIF{Password: "pw"}
 	server := httptest.NewServer(service)
 	defer server.Close()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tare/tare/internal/camera/camtest"
 	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/interop/internal/harness"
 )
 
 func same(t *testing.T, what string, got, want []string) {
@@ -117,7 +118,7 @@ func TestOn32BitArm(t *testing.T) {
 	tool(t, "qemu-arm")
 	source, dir := encode(t, "in.h264", 90, "keyint=30:bframes=3"), t.TempDir()
 	arm, video := filepath.Join(dir, "tare-cam"), filepath.Join(dir, "video")
-	must(t, build(arm, "GOARCH=arm", "GOARM=7"))
+	must(t, harness.Build("tare-cam", arm, "CGO_ENABLED=0", "GOARCH=arm", "GOARM=7"))
 	s3 := rclone(t)
 	p := background(t, camtest.RcloneKeys, "qemu-arm", arm, "record", "--source", source, "--dir", video, "--segment", "1s",
 		"--upload", "s3://bucket", "--s3-endpoint", s3.Endpoint, "--ca-file", s3.CAFile)

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,30 +17,12 @@ import (
 
 	"github.com/tare/tare/internal/camera/camtest"
 	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/interop/internal/harness"
 )
 
 var tareCam string
 
-func build(to string, env ...string) error {
-	cmd := exec.Command("go", "build", "-C", "../..", "-o", to, "./cmd/tare-cam")
-	cmd.Stderr, cmd.Env = os.Stderr, slices.Concat(os.Environ(), env, []string{"CGO_ENABLED=0"})
-	return cmd.Run()
-}
-
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "tare-interop")
-	if err == nil {
-		tareCam = filepath.Join(dir, "tare-cam")
-		err = build(tareCam)
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	status := m.Run()
-	_ = os.RemoveAll(dir)
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { harness.Main(m, "tare-cam", &tareCam, "CGO_ENABLED=0") }
 
 func must(t *testing.T, err error) {
 	if err != nil {
@@ -50,19 +31,10 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// need makes what is missing a skip, but in CI a failure.
-func need(t *testing.T, err error) {
-	t.Helper()
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skipf("%v; see .ci/setup.d/camera.sh", err)
-	}
-	must(t, err)
-}
-
 func tool(t *testing.T, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
-	need(t, err)
+	harness.Need(t, err)
 	return path
 }
 
@@ -70,7 +42,7 @@ func corpus(t *testing.T, pattern string) []string {
 	t.Helper()
 	files, _ := filepath.Glob(filepath.Join(cmp.Or(os.Getenv("TARE_CORPUS"), "unset"), pattern))
 	if len(files) == 0 {
-		need(t, fmt.Errorf("$TARE_CORPUS has no %s", pattern))
+		harness.Need(t, fmt.Errorf("$TARE_CORPUS has no %s", pattern))
 	}
 	return files
 }

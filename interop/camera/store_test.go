@@ -11,6 +11,7 @@ import (
 
 	"github.com/tare/tare/internal/camera/camtest"
 	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/interop/internal/harness"
 )
 
 func rclone(t *testing.T) *camtest.Rclone {
@@ -82,7 +83,7 @@ func TestLittlePageCacheIsLeft(t *testing.T) {
 func TestPowerCutOnExt4(t *testing.T) {
 	t.Parallel()
 	if os.Geteuid() != 0 {
-		need(t, errors.New("mounting needs root"))
+		harness.Need(t, errors.New("mounting needs root"))
 	}
 	dir, source := t.TempDir(), encode(t, "in.h264", 150, "keyint=30:scenecut=0:bframes=2:qp=10")
 	at := func(name string) string { return filepath.Join(dir, name) }

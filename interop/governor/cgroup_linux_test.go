@@ -18,6 +18,7 @@ import (
 
 	"github.com/tare/tare/internal/cgroup"
 	"github.com/tare/tare/internal/cgroup/cgrouptest"
+	"github.com/tare/tare/interop/internal/harness"
 )
 
 const mib = 1 << 20
@@ -32,10 +33,7 @@ func check(t *testing.T, err error) {
 func newGroup(t *testing.T, limitMiB int64) *cgrouptest.Group {
 	t.Helper()
 	group, err := cgrouptest.New(limitMiB * mib)
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skipf("cannot make a memory cgroup: %v", err)
-	}
-	check(t, err)
+	harness.Need(t, err)
 	t.Cleanup(func() { check(t, group.Remove()) })
 	return group
 }

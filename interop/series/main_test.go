@@ -20,26 +20,13 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tare/tare/interop/internal/harness"
 )
 
 var tareCache string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "tare-interop")
-	if err == nil {
-		tareCache = filepath.Join(dir, "tare-cache")
-		build := exec.Command("go", "build", "-C", "../..", "-o", tareCache, "./cmd/tare-cache")
-		build.Stderr = os.Stderr
-		err = build.Run()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	status := m.Run()
-	_ = os.RemoveAll(dir)
-	os.Exit(status)
-}
+func TestMain(m *testing.M) { harness.Main(m, "tare-cache", &tareCache) }
 
 func must(t *testing.T, err error) {
 	if err != nil {
@@ -52,10 +39,7 @@ func must(t *testing.T, err error) {
 func need(t *testing.T, path string) string {
 	t.Helper()
 	_, err := os.Stat(path)
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skipf("%v; see .ci/setup.d/series.sh and TARE_CORPUS", err)
-	}
-	must(t, err)
+	harness.Need(t, err)
 	return path
 }
 
