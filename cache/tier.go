@@ -181,6 +181,11 @@ func (s *store) spill(hash uint64, e *entry) bool {
 func (s *store) fundDisk(l *lane) {
 	for s.disk != nil && !s.disk.Balance(s.memory.budget) && (s.memory.segments.HasIdle() || s.reclaim(l)) {
 		s.memory.segments.Trim(0)
+		if s.disk.Backlogged() {
+			// More would overflow the queue. The rest can wait for the next segment.
+			s.disk.Balance(s.memory.budget)
+			return
+		}
 	}
 }
 

@@ -73,3 +73,30 @@ func TestGrowsAndShrinksWithoutLosingEntries(t *testing.T) {
 		})
 	}
 }
+
+func TestFailedSplitLeavesTheIndexWhole(t *testing.T) {
+	budget := new(arena.Budget)
+	tables := arena.New(budget, TableBytes, sys.PageBytes)
+	defer tables.Unmap()
+	hashAt := func(loc record.Loc) uint64 { return uint64(loc) * 0x9e3779b97f4a7c15 }
+	var ix Index
+	ix.Init(&Env{Tables: tables, Budget: budget, HashAt: hashAt, Prefetch: func(record.Loc) {}})
+	// There is room for a larger directory, but not for another page of tables.
+	budget.Approach(int64(sys.PageBytes) + 1000)
+	for range 3 {
+		var n record.Loc
+		for ; ix.Reserve(hashAt(n)) == nil; n++ {
+			ix.Insert(hashAt(n), n, false)
+		}
+		for loc := range n {
+			slot := ix.Find(hashAt(loc), loc)
+			if !slot.Found() {
+				t.Fatalf("entry %d of %d is lost", loc, n)
+			}
+			ix.Remove(hashAt(loc), slot)
+		}
+		if tables.Trim(0); n < TableEntries || budget.Held() != 0 {
+			t.Fatalf("%d bytes are held after %d entries came and went", budget.Held(), n)
+		}
+	}
+}

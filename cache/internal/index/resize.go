@@ -20,16 +20,18 @@ func (ix *Index) newTable(depth uint8) (*table, ref, error) {
 func (ix *Index) split(hash uint64) error {
 	d := ix.dir.Load()
 	tables, refs := [2]*table{ix.table(hash)}, [2]ref{*d.lead(hash)}
-	if refs[0].depth == d.depth {
-		if !ix.env.Budget.Take(len(d.refs) * positionBytes) {
-			return arena.ErrFull
-		}
-		d = ix.redirect(d.depth + 1)
-	}
 	depth := refs[0].depth + 1
 	var err error
 	if tables[1], refs[1], err = ix.newTable(depth); err != nil {
 		return err
+	}
+	// Last, so that a failure never leaves the directory deeper than every table.
+	if depth > d.depth {
+		if !ix.env.Budget.Take(len(d.refs) * positionBytes) {
+			ix.env.Tables.Put(refs[1].slot, TableBytes)
+			return arena.ErrFull
+		}
+		d = ix.redirect(depth)
 	}
 	refs[0].depth, refs[0].count = depth, 0
 
