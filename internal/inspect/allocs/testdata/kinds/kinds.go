@@ -147,8 +147,8 @@ func formatted() {
 }
 
 func closed() {
-	n := size
-	keptFunc = func() int { return n + len(text) } // want closure: is stored in `keptFunc`
+	n, s := size, text
+	keptFunc = func() int { return n + len(s) } // want closure: is stored in `keptFunc`
 }
 
 func captured() {
@@ -167,15 +167,18 @@ var group sync.WaitGroup
 
 func work(g *sync.WaitGroup, _ int) { g.Done() }
 
+// Holding a pointer keeps a closure out of the tiny allocator, where a profile may miss it.
+var groupPointer = &group
+
 func spawned() {
-	n := size
+	n, g := size, groupPointer
 	group.Add(3)
 	go work(&group, n) // want goroutine: go statement
 	go func() {        // want goroutine: go statement
-		work(&group, n)
+		work(g, n)
 	}()
 	go func(m int) { // want goroutine: go statement
-		work(&group, n+m)
+		work(g, n+m)
 	}(size) // maybe goroutine
 	group.Wait()
 }
