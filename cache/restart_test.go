@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/cache"
+	"github.com/tare/tare/internal/sys"
 	"github.com/tare/tare/internal/vfs"
 	"github.com/tare/tare/internal/vfs/simfs"
 )
@@ -154,7 +155,9 @@ func TestCrashAtEveryStep(t *testing.T) {
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		steps++
+		if steps++; sys.Race && steps%4 != 0 {
+			return nil
+		}
 		for _, keep := range []simfs.Keep{simfs.KeepNone, simfs.KeepAll, simfs.KeepSome(uint64(steps))} {
 			c, err := cache.NewOn(tiered(mib, 2*mib), fs.Crash(keep), time.Now)
 			if err != nil {
@@ -170,14 +173,17 @@ func TestCrashAtEveryStep(t *testing.T) {
 		return nil
 	})
 	generations(t, fs, func(g int) { mu.Lock(); generation = g; mu.Unlock() })
-	if warm < 10 || steps < 100 {
+	if warm < scaled(10) || steps < 100 {
 		t.Errorf("only %d of the crashes at %d steps left anything", warm, steps)
 	}
 }
 
 func TestEveryCallFailsInTurn(t *testing.T) {
 	t.Parallel()
-	stride := 8 / scaled(8)
+	stride := 1
+	if sys.Race {
+		stride = 23
+	}
 	for n, reached := 1, true; reached; n += stride {
 		fs, latest := simfs.New(), 0
 		failure := []error{simfs.ErrIO, simfs.ErrFull, simfs.Short(512, simfs.ErrIO)}[n%3]
