@@ -207,7 +207,13 @@ func newSites(saved []Site, run *allocs.Run) []allocs.Site {
 			gain[view] += objects
 		}
 	}
-	return slices.DeleteFunc(append([]allocs.Site{}, run.Sites...), func(s allocs.Site) bool {
+	sites := slices.DeleteFunc(append([]allocs.Site{}, run.Sites...), func(s allocs.Site) bool {
 		return s.Objects < rare || slices.ContainsFunc(views(identity(s)), func(view Site) bool { return known[view] && gain[view] < noticeable })
 	})
+	// Beside a line that explains the rise, an occasional one is the runtime's noise.
+	most := 0.0
+	for _, s := range sites {
+		most = max(most, s.Objects)
+	}
+	return slices.DeleteFunc(sites, func(s allocs.Site) bool { return s.Objects < min(most, 1)/2 })
 }
