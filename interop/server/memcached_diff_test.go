@@ -112,7 +112,9 @@ func startMemcached(t *testing.T) string {
 	path := socketPath(t)
 	me, err := user.Current()
 	must(t, err)
-	start(t, exec.Command(tool(t, "memcached"), "-s", path, "-u", me.Username, "-U", "0", "-t", "1", "-m", "256"))
+	// While a background thread holds an item, memcached loses the T of an ma.
+	start(t, exec.Command(tool(t, "memcached"), "-s", path, "-u", me.Username, "-U", "0", "-t", "1", "-m", "256",
+		"-o", "no_lru_maintainer,no_lru_crawler"))
 	return path
 }
 

@@ -156,11 +156,16 @@ func TestAnswersStayRightWhenMemoryIsShort(t *testing.T) {
 	r := newRig(t, nil)
 	r.expect("miss", params("40", 0, 1000, 1))
 	var held []*buffer
-	for x := (&exchange{Proxy: r.Proxy}); len(held) == 0 || cap(held[len(held)-1].data) > 0; {
-		held = append(held, x.newBuffer())
-		held[len(held)-1].grow(20 << 10)
+	var got response
+	// An answer can arrive before its request's buffers are back, so take those too.
+	for x, tries := (&exchange{Proxy: r.Proxy}), 0; got.result != "pass size" && tries < 100; tries++ {
+		time.Sleep(time.Millisecond)
+		for b := x.newBuffer(); b.grow(20 << 10); b = x.newBuffer() {
+			held = append(held, b)
+		}
+		got = r.get(params("40", 0, 1000, 1))
 	}
-	r.expect("pass size", params("40", 0, 1000, 1))
+	r.check(got, "pass size", params("40", 0, 1000, 1))
 	r.expect("miss", params("2", 0, 100, 1))
 	r.expect("hit", params("2", 0, 100, 1))
 	for _, b := range held {
