@@ -18,8 +18,8 @@ import (
 
 	"github.com/tare/tare/internal/camera/control"
 	"github.com/tare/tare/internal/camera/store"
-	"github.com/tare/tare/internal/camera/textfile"
 	"github.com/tare/tare/internal/camera/video"
+	"github.com/tare/tare/internal/textfile"
 	"github.com/tare/tare/internal/vfs"
 )
 

@@ -24,9 +24,9 @@ import (
 	"github.com/tare/tare/internal/camera/onvif"
 	"github.com/tare/tare/internal/camera/source"
 	"github.com/tare/tare/internal/camera/store"
-	"github.com/tare/tare/internal/camera/textfile"
 	"github.com/tare/tare/internal/camera/upload"
 	"github.com/tare/tare/internal/camera/video"
+	"github.com/tare/tare/internal/textfile"
 	"github.com/tare/tare/internal/vfs"
 )
 

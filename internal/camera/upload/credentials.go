@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/tare/tare/internal/camera/textfile"
+	"github.com/tare/tare/internal/textfile"
 )
 
 // Credentials returns a source of keys: the named file, or else the environment,
