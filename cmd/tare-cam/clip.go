@@ -11,7 +11,7 @@ import (
 )
 
 func clip(f *flags) action {
-	f.folder()
+	f.recorder()
 	var r camera.ClipRequest
 	now := time.Now()
 	moment := func(into *time.Time) func(string) error {
@@ -24,7 +24,7 @@ func clip(f *flags) action {
 	f.Func("to", "the end: a `time`, or now", moment(&r.To))
 	before := f.Duration("before", 0, "start this `time` before now")
 	after := f.Duration("after", 0, "end this `time` after now, and wait for it")
-	f.StringVar(&r.Output, "o", "", "also write the clip to this `file`")
+	f.StringVar(&r.Output, "output", "", "also write the clip to this `file`; -o for short")
 	f.BoolVar(&r.NoQueue, "no-upload", false, "write only to -o, and leave the folder as it is")
 	asJSON := f.json()
 	return func(ctx context.Context, w world, _ []string) error {

@@ -46,9 +46,15 @@ func (f *flags) names() (names []string) {
 // folder adds the flags that find a recording.
 func (f *flags) folder() {
 	f.StringVar(&f.dir, "dir", "", "the `folder` of the recording")
-	f.StringVar(&f.socket, "socket", "", "the recorder's Unix socket, if that `path` is not DIR/"+control.SocketName)
 	f.StringVar(&f.config, "config", "", "a TOML `file` whose keys are the flags of record")
-	f.inherited = []string{"dir", "socket", "config"}
+	f.inherited = []string{"dir", "config"}
+}
+
+// recorder adds the flags that find a running recorder too.
+func (f *flags) recorder() {
+	f.folder()
+	f.StringVar(&f.socket, "socket", "", "the recorder's Unix socket, if that `path` is not DIR/"+control.SocketName)
+	f.inherited = append(f.inherited, "socket")
 }
 
 func (f *flags) store() store.Folder { return store.Folder{FS: vfs.OS{}, Dir: f.dir} }
@@ -85,6 +91,16 @@ func (f *flags) assign(name, value string) error {
 	return nil
 }
 
+// flagName takes one dash or two, and -o for --output.
+func flagName(word string) (name string, ok bool) {
+	if name = strings.TrimLeft(word, "-"); name == "o" {
+		name = "output"
+	}
+	return name, strings.HasPrefix(word, "-")
+}
+
+func isSwitch(f *flag.Flag) bool { return f.DefValue == "false" }
+
 // parse allows flags after the operands, which it returns.
 func (f *flags) parse(args []string) (operands []string, err error) {
 	for len(args) > 0 {
@@ -96,14 +112,15 @@ func (f *flags) parse(args []string) (operands []string, err error) {
 			operands = append(operands, arg)
 			continue
 		}
-		name, value, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		arg, value, hasValue := strings.Cut(arg, "=")
+		name, _ := flagName(arg)
 		switch found := f.Lookup(name); {
 		case name == "h" || name == "help":
 			return nil, flag.ErrHelp
 		case found == nil:
 			return nil, fmt.Errorf("unknown flag --%s%s", name, suggest(name, f.names(), "--"))
 		case hasValue:
-		case found.DefValue == "false":
+		case isSwitch(found):
 			value = "true"
 		case len(args) == 0:
 			return nil, fmt.Errorf("--%s needs a value", name)
@@ -199,7 +216,7 @@ func (f *flags) help(w io.Writer, c command) {
 		if !slices.Contains([]string{"", "0", "0B", "0s", "false"}, each.DefValue) {
 			text += " (default " + each.DefValue + ")"
 		}
-		fmt.Fprintf(w, "  %-26s%s\n", "--"[:min(2, len(each.Name))]+each.Name+" "+operand, text)
+		fmt.Fprintf(w, "  %-26s%s\n", "--"+each.Name+" "+operand, text)
 	})
 }
 

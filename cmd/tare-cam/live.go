@@ -12,7 +12,7 @@ import (
 )
 
 func status(f *flags) action {
-	f.folder()
+	f.recorder()
 	asJSON := f.json()
 	return func(ctx context.Context, w world, _ []string) error {
 		s, err := control.Ask(ctx, f.socket, control.Request{Command: control.GetStatus})
@@ -24,7 +24,7 @@ func status(f *flags) action {
 }
 
 func set(f *flags) action {
-	f.folder()
+	f.recorder()
 	var change video.Settings
 	f.video(&change)
 	wait := f.Duration("wait", 45*time.Second, "wait up to this `time` to compare the stream with the settings; 0 not to")

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -63,6 +64,7 @@ func commands() []command {
 		{"ls", "", "List the segments and clips", "--dir video", list},
 		{"check", "", "Verify every file in a folder", "--dir video", check},
 		{"tune-buffer", "", "Find the best --write-buffer for a disk", "--dir video", tuneBuffer},
+		{"completion", "bash|zsh|fish", "Print a completion script for a shell", "bash > /etc/bash_completion.d/tare-cam", completion},
 	}
 }
 
@@ -93,6 +95,9 @@ func dispatch(ctx context.Context, args []string, w world) (name string, err err
 	case len(args) == 0:
 		overview(w.stderr, all)
 		return "", usage("a command is missing")
+	case args[0] == "__complete" && len(args) > 1:
+		complete(w.stdout, args[1:len(args)-1], args[len(args)-1])
+		return "", nil
 	case args[0] == "help" && len(args) > 1:
 		args = []string{args[1], "--help"}
 	case slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]):
@@ -116,7 +121,7 @@ func dispatch(ctx context.Context, args []string, w world) (name string, err err
 		} else if err != nil {
 			return c.name, usageError{err}
 		} else if want := strings.Fields(c.operands); len(operands) != len(want) {
-			return c.name, usage("%s takes %d arguments beside its flags, and got %d", c.name, len(want), len(operands))
+			return c.name, usage("%s takes %s beside its flags, and got %d", c.name, cmp.Or(c.operands, "no arguments"), len(operands))
 		}
 		return c.name, act(ctx, w, operands)
 	}

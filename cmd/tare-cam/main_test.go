@@ -82,6 +82,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"stats", 2, "did you mean status?"},
 		{"--version", 0, "tare-cam "},
 		{"help clip", 0, "--before time"},
+		{"completion zsh", 0, "#compdef tare-cam"},
+		{"completion csh", 2, "bash, zsh or fish"},
 		{"record --source -", 2, "--dir is missing"},
 		{record + "- --maxdisk 1GiB", 2, "did you mean --max-disk?"},
 		{record + "- --max-disk 64", 2, "64MiB"},
@@ -154,6 +156,33 @@ func TestTimes(t *testing.T) {
 	} {
 		if got, err := parseTime(text, now); err != nil || got.UTC().Format("01-02 15:04:05.999") != want {
 			t.Errorf("%q is %v, %v", text, got.UTC(), err)
+		}
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	for line, want := range map[string]string{
+		"c":                      "clip convert check completion",
+		"help tun":               "tune-buffer",
+		"record --max-":          "--max-disk --max-rss --max-upload-rate",
+		"record --loop --cl":     "--clips-only",
+		"record --transport ":    "tcp udp",
+		"record --segment ":      "",
+		"ls ":                    "--config --dir --json --help",
+		"ls --dir ":              ":folders",
+		"clip -o e":              ":files",
+		"convert in.h264 ":       ":files",
+		"completion ":            "bash zsh fish",
+		"no-such-command --dir ": "",
+	} {
+		var out strings.Builder
+		run(t.Context(), strings.Split("__complete "+line, " "), world{nil, &out, &out})
+		var got []string
+		for offer := range strings.Lines(out.String()) {
+			got = append(got, strings.Fields(offer)[0])
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%q offers %q", line, got)
 		}
 	}
 }

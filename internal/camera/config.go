@@ -86,7 +86,7 @@ func (c *Config) check() error {
 	case !strings.EqualFold(c.Transport, "tcp") && !strings.EqualFold(c.Transport, "udp"):
 		return errors.New("--transport must be tcp or udp")
 	case c.Upload == "" && (c.S3Endpoint != "" || c.ClipsOnly || c.UploadRate != 0):
-		return errors.New("--s3-endpoint, --clips-only and --upload-rate need --upload")
+		return errors.New("--s3-endpoint, --clips-only and --max-upload-rate need --upload")
 	}
 	return c.Video.Check()
 }

@@ -44,7 +44,7 @@ func TestUploadResumesOnARealStore(t *testing.T) {
 		p.Stop()
 	}
 
-	p := record(camtest.RcloneKeys, "bucket", "--upload-rate", "3MiB/s")
+	p := record(camtest.RcloneKeys, "bucket", "--max-upload-rate", "3MiB/s")
 	await(t, p, dir, func(control.Status) bool {
 		notes, _ := filepath.Glob(filepath.Join(dir, "uploads", "0*.json"))
 		return len(notes) == 1 && bytes.Contains(read(t, notes[0]), []byte(`"tags":["`))

@@ -31,7 +31,7 @@ const (
 // Trial is the median time for one size of buffer.
 type Trial struct {
 	BufferBytes int     `json:"buffer_bytes"`
-	Millis      float64 `json:"milliseconds"`
+	Seconds     float64 `json:"seconds"` // the median
 }
 
 // Result is a measurement of a disk.
@@ -73,7 +73,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	}
 	for i, t := range times {
 		slices.Sort(t)
-		result.Trials[i].Millis = float64(t[len(t)/2].Microseconds()) / 1000
+		result.Trials[i].Seconds = t[len(t)/2].Seconds()
 	}
 	result.KneeBytes = knee(result.Trials)
 	return result, nil
@@ -105,11 +105,11 @@ func (j Job) write(ctx context.Context, buf []byte) (time.Duration, error) {
 func knee(trials []Trial) int {
 	var large []float64
 	for _, t := range trials[len(trials)-3:] {
-		large = append(large, t.Millis)
+		large = append(large, t.Seconds)
 	}
 	slices.Sort(large)
-	if best := large[1]; trials[0].Millis > worthNaming*best {
-		return trials[slices.IndexFunc(trials, func(t Trial) bool { return t.Millis <= nearEnough*best })].BufferBytes
+	if best := large[1]; trials[0].Seconds > worthNaming*best {
+		return trials[slices.IndexFunc(trials, func(t Trial) bool { return t.Seconds <= nearEnough*best })].BufferBytes
 	}
 	return 0
 }
@@ -117,16 +117,16 @@ func knee(trials []Trial) int {
 // Print charts the result.
 func (r *Result) Print(w io.Writer) {
 	fmt.Fprintf(w, "Time to write %d s of video (%s), median of %d:\n\n", videoSeconds, bytesize.Format(int64(r.VideoBytes)), r.Rounds)
-	slowest, fastest := 1e-9, r.Trials[0].Millis
+	slowest, fastest := 1e-9, r.Trials[0].Seconds
 	for _, t := range r.Trials {
-		slowest, fastest = max(slowest, t.Millis), min(fastest, t.Millis)
+		slowest, fastest = max(slowest, t.Seconds), min(fastest, t.Seconds)
 	}
 	for _, t := range r.Trials {
-		bar := plain.Bar(max(t.Millis/slowest, 0.02), 48)
+		bar := plain.Bar(max(t.Seconds/slowest, 0.02), 48)
 		if t.BufferBytes == r.KneeBytes {
 			bar += " <- knee"
 		}
-		fmt.Fprintf(w, "%7s %9.1f ms  %s\n", bytesize.Size(t.BufferBytes), t.Millis, bar)
+		fmt.Fprintf(w, "%7s %9.1f ms  %s\n", bytesize.Size(t.BufferBytes), 1000*t.Seconds, bar)
 	}
 	if knee := bytesize.Size(r.KneeBytes); knee > 0 {
 		fmt.Fprintf(w, "\nThe knee is at %v: give --write-buffer %[1]v or more.\n", knee)
