@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/camera/backoff"
 	"github.com/tare/tare/internal/camera/control"
 	"github.com/tare/tare/internal/camera/draft"
@@ -57,6 +58,9 @@ func MakeClip(ctx context.Context, r ClipRequest) (Clip, error) {
 	if err != nil {
 		return Clip{}, err
 	}
+	if err := r.checkSize(ctx, cut.Bytes()); err != nil {
+		return Clip{}, err
+	}
 	clip := Clip{File: r.Output, Start: cut.Start}
 	var movie *mp4.Movie
 	if output != nil {
@@ -67,7 +71,10 @@ func MakeClip(ctx context.Context, r ClipRequest) (Clip, error) {
 	// Second, since making room for it may take the segments away.
 	if !r.NoQueue {
 		var saveErr error
-		if clip.Queued, movie, saveErr = cut.Save(ctx, func(keepFrom uint32) bool { return r.makeRoom(ctx, keepFrom) }); saveErr != nil {
+		clip.Queued, movie, saveErr = cut.Save(ctx, func(keepFrom uint32) bool { return r.makeRoom(ctx, keepFrom) })
+		if saveErr != nil && output != nil && err == nil {
+			return Clip{}, fmt.Errorf("%s is written, but the clip is not queued for upload: %w", r.Output, saveErr)
+		} else if saveErr != nil {
 			return Clip{}, saveErr
 		}
 		// Without a recorder, the next one finds it.
@@ -82,6 +89,19 @@ func MakeClip(ctx context.Context, r ClipRequest) (Clip, error) {
 	clip.File = cmp.Or(clip.File, clip.Queued)
 	clip.Seconds, clip.Frames, clip.Damaged = timeline.Duration(movie.Ticks).Seconds(), movie.Frames, cut.Damaged
 	return clip, nil
+}
+
+// checkSize refuses to queue a clip that would push its own segments out of the
+// ring, and then perhaps itself.
+func (r *ClipRequest) checkSize(ctx context.Context, size int64) error {
+	if r.NoQueue {
+		return nil
+	}
+	status, err := control.Ask(ctx, r.Socket, control.Request{Command: control.GetStatus})
+	if err == nil && size > status.Disk.MaxBytes/2 {
+		return fmt.Errorf("a clip of %s would take over half of --max-disk from the recording; copy it out with --no-upload -o FILE", bytesize.Format(size))
+	}
+	return nil
 }
 
 // await returns once the clip's end is on disk, or should have been.

@@ -78,11 +78,11 @@ func (r *Recorder) Run(ctx context.Context) error {
 
 	log := r.config.Log
 	if r.config.Socket != "" {
-		if server, err := control.Listen(ctx, r.config.Socket); err != nil {
+		server, err := control.Listen(ctx, r.config.Socket)
+		if err != nil {
 			log.Warn("status and set will not work; give --socket a path on another file system", "error", err)
-		} else {
-			helpers.Go(func() { server.Serve(ctx, r.Handle) })
 		}
+		helpers.Go(func() { r.serve(ctx, server) })
 	}
 	written, uploaded := make(chan struct{}), make(chan error, 1)
 	go func() {

@@ -6,10 +6,25 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tare/tare/internal/camera/backoff"
 	"github.com/tare/tare/internal/camera/control"
 	"github.com/tare/tare/internal/camera/video"
 	"github.com/tare/tare/internal/sys"
 )
+
+// serve makes the socket again whenever it is lost. The server may be nil.
+func (r *Recorder) serve(ctx context.Context, server *control.Server) {
+	for retry := (backoff.Backoff{Min: time.Second / 4, Max: 10 * time.Second}); ; {
+		if server != nil {
+			server.Serve(ctx, r.Handle)
+			retry.Reset()
+		}
+		if !backoff.Sleep(ctx, retry.Next()) {
+			return
+		}
+		server, _ = control.Listen(ctx, r.config.Socket) // the writer reports a disk that fails
+	}
+}
 
 // Handle answers a request from the control socket.
 func (r *Recorder) Handle(ctx context.Context, request control.Request) (control.Status, error) {
@@ -22,7 +37,8 @@ func (r *Recorder) Handle(ctx context.Context, request control.Request) (control
 		err = r.store.FindClips()
 		r.store.Trim()
 	case control.MakeRoom:
-		if !r.store.Evict(max(1, request.KeepFrom)) {
+		// If the writer finds no room, removing more will not help.
+		if err = r.writer.State().Err; err == nil && !r.store.Evict(max(1, request.KeepFrom)) {
 			err = errors.New("nothing older than the clip is left to remove")
 		}
 	default:

@@ -49,6 +49,7 @@ const (
 	maxClients      = 4
 	// Long enough for a slow camera's ONVIF service.
 	replyTimeout = time.Minute
+	lookEvery    = 2 * time.Second
 )
 
 // ErrNoRecorder means that nothing listens at the socket.
@@ -102,6 +103,7 @@ func Ask(ctx context.Context, path string, request Request) (Status, error) {
 // Server listens for requests.
 type Server struct {
 	path     string
+	file     fs.FileInfo
 	listener *net.UnixListener
 }
 
@@ -124,19 +126,36 @@ func Listen(ctx context.Context, path string) (*Server, error) {
 	}
 	s.listener.SetUnlinkOnClose(false)
 	_ = os.Chmod(path, 0o660)
+	s.file, _ = os.Lstat(path) // or else it counts as lost
 	return s, nil
 }
 
-// Serve answers until ctx ends, and then removes the socket.
+// lost reports whether the socket was removed, or its disk unmounted.
+func (s *Server) lost() bool {
+	now, err := os.Lstat(s.path)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, s.file)
+}
+
+// Serve answers until ctx ends, and then removes the socket, or until that is lost.
 func (s *Server) Serve(ctx context.Context, handle func(context.Context, Request) (Status, error)) {
-	context.AfterFunc(ctx, func() { s.listener.Close() })
-	defer os.Remove(s.path)
 	var clients sync.WaitGroup
 	defer clients.Wait()
+	closed := make(chan struct{})
+	defer func() { <-closed }()
+	go func() {
+		defer close(closed)
+		defer s.listener.Close()
+		for alive := true; !s.lost(); alive = backoff.Sleep(ctx, lookEvery) {
+			if !alive {
+				_ = os.Remove(s.path) // or else the next recorder does
+				return
+			}
+		}
+	}()
 	for slots := make(chan struct{}, maxClients); ; {
 		conn, err := s.listener.Accept()
 		if err != nil {
-			if !backoff.Sleep(ctx, time.Second) {
+			if errors.Is(err, net.ErrClosed) || !backoff.Sleep(ctx, time.Second) {
 				return
 			}
 			continue

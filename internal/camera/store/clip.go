@@ -31,6 +31,15 @@ type Cut struct {
 type piece struct {
 	Entry
 	first, last int64
+	bytes       int64
+}
+
+// Bytes is about the size of the clip.
+func (c *Cut) Bytes() (n int64) {
+	for _, p := range c.pieces {
+		n += p.bytes
+	}
+	return n
 }
 
 // Cut finds the frames between two times.
@@ -55,7 +64,7 @@ func (f Folder) Cut(ctx context.Context, from, to time.Time) (*Cut, error) {
 		if !start.Before(to) || !e.Open && !end.After(from) {
 			continue
 		}
-		p := piece{e, 0, math.MaxInt64}
+		p := piece{e, 0, math.MaxInt64, e.Size}
 		if e.Open || start.Before(from) || end.After(to) {
 			found, err := c.narrow(ctx, &p, timeline.Ticks(from.Sub(start)), timeline.Ticks(to.Sub(start)))
 			if err != nil && !errors.Is(err, errEvicted) {
@@ -87,8 +96,9 @@ func (c *Cut) narrow(ctx context.Context, p *piece, from, to int64) (found bool,
 		}
 		shown := s.Decode + int64(s.Offset)
 		if s.Key && (shown <= from || !begun) {
-			p.first, begun = s.Decode, true
+			p.first, p.bytes, begun = s.Decode, 0, true
 		}
+		p.bytes += int64(len(s.Data))
 		p.last, latest = s.Decode, max(latest, shown)
 		found = found || s.Decode+int64(s.Duration) > from
 		return true

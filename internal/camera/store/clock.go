@@ -57,7 +57,7 @@ func (s *Store) saveBoot() error {
 func (s *Store) followClock() time.Time {
 	now := s.Clock()
 	step := now.bootMilli() - s.boot.AtMilli
-	if max(step, -step) < minStep.Milliseconds() {
+	if max(step, -step) < minStep.Milliseconds() || s.lock == nil {
 		return now.Wall
 	}
 	s.Log.Info("the clock was set; correcting the times of this boot's recordings", "by", time.Duration(step)*time.Millisecond)

@@ -26,22 +26,54 @@ func millis(ticks int64) uint32 {
 
 func surveySegment(r *mp4.Reader, file vfs.File, size int64) (s survey, err error) {
 	defer func() { _ = file.DropCache(0, 0) }()
-	for err = r.Open(file, size); err == nil; {
-		var sample mp4.Sample
-		if sample, err = r.Next(); err == nil {
-			s.frames, s.bytes, s.ticks = s.frames+1, r.Offset(), sample.Decode+int64(sample.Duration)
-		}
+	if err = r.Open(file, size); err == nil {
+		err = s.advance(r)
 	}
 	if errors.Is(err, mp4.ErrDamaged) {
-		s.damage = err
-	} else if !errors.Is(err, io.EOF) {
-		return s, err
+		s.damage, err = err, nil
 	}
-	return s, nil
+	return s, err
+}
+
+// advance takes in frames up to the end, or the next damage.
+func (s *survey) advance(r *mp4.Reader) error {
+	for {
+		sample, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		s.frames, s.bytes, s.ticks = s.frames+1, r.Offset(), sample.Decode+int64(sample.Duration)
+	}
+}
+
+// maxTorn is more video than is ever between two syncs of a camera's stream.
+const maxTorn = 5 * timeline.Rate
+
+// worthKeeping is the frames before a torn end. Damage further from the end was
+// done to synced data, and the frames after it stay too.
+func worthKeeping(file vfs.File, size int64) (survey, error) {
+	r := new(mp4.Reader)
+	before, err := surveySegment(r, file, size)
+	if err != nil || before.damage == nil || r.Offset() == 0 {
+		return before, err
+	}
+	defer func() { _ = file.DropCache(0, 0) }()
+	all := before
+	for err = all.damage; errors.Is(err, mp4.ErrDamaged); {
+		if err = r.SkipDamage(); err == nil {
+			err = all.advance(r)
+		}
+	}
+	if all.ticks-before.ticks <= maxTorn {
+		return before, err
+	}
+	return all, err
 }
 
 // repairAll closes every open segment that it can. The rest wait for next time.
-func (s *Store) repairAll() {
+func (s *Store) repairAll() (failed error) {
 	var open []Entry
 	s.mu.Lock()
 	for _, e := range s.segments {
@@ -52,11 +84,12 @@ func (s *Store) repairAll() {
 	s.mu.Unlock()
 	for _, e := range open {
 		if frames, err := s.repair(e); err != nil {
-			s.Log.Error("cannot repair an unfinished segment", "file", e.Name(), "error", err)
+			failed = err
 		} else {
 			s.Log.Info("repaired an unfinished segment", "file", e.Name(), "frames", frames)
 		}
 	}
+	return failed
 }
 
 // repair cuts an open segment after its last whole frame and closes it, or
@@ -76,7 +109,7 @@ func (s *Store) repair(e Entry) (frames int64, err error) {
 	}
 	// After a failed sync the page cache may show what the disk does not hold.
 	_ = file.DropCache(0, 0)
-	found, err := surveySegment(new(mp4.Reader), file, size)
+	found, err := worthKeeping(file, size)
 	if err != nil {
 		return 0, err
 	}

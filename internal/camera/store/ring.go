@@ -1,11 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"log/slog"
+	"math"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/tare/tare/internal/vfs"
 )
@@ -29,6 +32,11 @@ func (s *Store) victim() (e Entry, ok bool) {
 // Evict removes the file that is next to go, and reports whether there was one.
 // With keepFrom above zero, it spares unsent clips and segments from that number on.
 func (s *Store) Evict(keepFrom uint32) bool {
+	_, ok := s.evict(keepFrom)
+	return ok
+}
+
+func (s *Store) evict(keepFrom uint32) (Entry, bool) {
 	s.renaming.Lock()
 	defer s.renaming.Unlock()
 	s.mu.Lock()
@@ -36,16 +44,20 @@ func (s *Store) Evict(keepFrom uint32) bool {
 	lease := s.lease
 	s.mu.Unlock()
 	if !ok || keepFrom > 0 && (e.Clip && !e.Sent || !e.Clip && e.Seq >= keepFrom) {
-		return false
+		return e, false
 	}
 	if lease != nil && same(lease.entry, e) {
 		lease.revoke() // an open file would keep its blocks
 	}
-	// A file that cannot be removed is forgotten too, or it would block the ring.
-	if err := s.FS.Remove(e.path(s.Dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.Log.Error("cannot remove an old file", "error", err)
-	}
+	err := s.FS.Remove(e.path(s.Dir))
 	s.forget(e)
+	// A file that cannot be removed would block the ring. It is found again later.
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if !s.stale.Swap(true) {
+			s.Log.Error("cannot remove an old file", "error", err)
+		}
+		return e, true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.evicted.Files++; !e.Sent && e.Clip {
@@ -53,7 +65,7 @@ func (s *Store) Evict(keepFrom uint32) bool {
 	} else if !e.Sent {
 		s.evicted.UnsentSegments++
 	}
-	return true
+	return e, true
 }
 
 // grow makes room for the current segment to reach size.
@@ -93,10 +105,44 @@ func (s *Store) Trim() {
 // WithRoom repeats do for as long as it finds the disk full and a file can go.
 func (s *Store) WithRoom(do func() error) error {
 	for {
-		if err := do(); err == nil || !vfs.IsFull(err) || !s.Evict(0) {
+		if err := do(); err == nil || !vfs.IsFull(err) || !s.makeRoom(0) {
 			return err
 		}
 	}
+}
+
+// Removing a file need not make room: a snapshot may hold its blocks, or root may
+// have run into the reserve. So that this does not empty the folder in a moment,
+// files go slowly once more than the largest write has gone in vain.
+const vainBytes, vainEvery = 32 << 20, 10 * time.Second
+
+// makeRoom is Evict for a full disk.
+func (s *Store) makeRoom(keepFrom uint32) bool {
+	s.mu.Lock()
+	vain, last := s.freed >= vainBytes, s.freedAt
+	s.mu.Unlock()
+	if vain && time.Since(last) < vainEvery {
+		return false
+	} else if vain {
+		keepFrom = cmp.Or(keepFrom, math.MaxUint32)
+	}
+	e, ok := s.evict(keepFrom)
+	if !ok {
+		return false
+	} else if last.IsZero() {
+		s.Log.Warn("the disk is full before --max-disk; removing the oldest files")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.freed, s.freedAt = s.freed+e.diskBytes(), time.Now()
+	return true
+}
+
+// hadRoom notes that the disk took what was written.
+func (s *Store) hadRoom() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.freed = 0
 }
 
 // RemoveOldest is [Store.Evict] for a folder that has no recorder.
@@ -107,13 +153,5 @@ func (f Folder) RemoveOldest(keepFrom uint32) bool {
 	}
 	defer lock.Close()
 	s := &Store{Options: Options{Folder: f, Log: slog.Default()}}
-	if s.segments, err = scan(f.FS, f.Dir, false); err != nil || s.FindClips() != nil {
-		return false
-	}
-	next, _ := s.victim()
-	if !s.Evict(keepFrom) {
-		return false
-	}
-	_, err = f.FS.Stat(next.path(f.Dir))
-	return errors.Is(err, fs.ErrNotExist)
+	return s.reread() == nil && s.Evict(keepFrom) && !s.stale.Load()
 }

@@ -2,17 +2,14 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
-
-	"github.com/tare/tare/internal/camera/draft"
-	"github.com/tare/tare/internal/vfs"
+	"sync/atomic"
+	"time"
 )
 
 const readOnly = os.O_RDONLY
@@ -28,8 +25,8 @@ type Options struct {
 // A Store is a folder in the hands of its one recorder.
 type Store struct {
 	Options
-	lock    io.Closer
 	changed chan struct{}
+	stale   atomic.Bool // after a failure, the index may differ from the disk
 
 	// renaming is held while a name changes on disk and in the index. mu guards
 	// the index alone, so that a stalled disk does not stall those who only look.
@@ -41,69 +38,19 @@ type Store struct {
 	current  uint32 // the segment being written, or 0
 	lease    *Lease
 	evicted  Evictions
+	// What a full disk has cost since the last sync, and when it last did.
+	freed   int64
+	freedAt time.Time
 
-	nextSeq uint32
-	boot    boot
+	// These are the writer's.
+	lock      io.Closer // nil while the folder is away
+	locksTell bool      // a second lock fails, which not every file system sees to
+	nextSeq   uint32
+	boot      boot
 }
 
 // Evictions counts the files that left the ring.
 type Evictions struct{ Files, UnsentSegments, UnsentClips int64 }
-
-// Open makes or locks the folder, and repairs what a power cut left.
-func Open(options Options) (_ *Store, err error) {
-	s := &Store{Options: options, changed: make(chan struct{}, 1), nextSeq: 1}
-	if s.Clock == nil {
-		s.Clock = systemClock
-	}
-	if err = s.FS.MkdirAll(s.Dir, 0o750); err == nil {
-		s.lock, err = s.FS.Lock(filepath.Join(s.Dir, lockFile))
-	}
-	if errors.Is(err, vfs.ErrLocked) {
-		return nil, fmt.Errorf("another tare-cam is recording into %s; stop it, or choose another --dir", s.Dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot write to the folder %s: %w", s.Dir, err)
-	}
-	if err := s.load(); err != nil {
-		s.lock.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *Store) load() (err error) {
-	if err = checkFormat(s.FS, s.Dir); errors.Is(err, ErrNoFolder) {
-		err = draft.Write(s.FS, filepath.Join(s.Dir, formatFile), []byte(formatPrefix+formatVersion+"\n"))
-	}
-	if err != nil {
-		return err
-	}
-	if s.segments, err = scan(s.FS, s.Dir, false); err != nil {
-		return err
-	}
-	for _, e := range s.segments {
-		s.used += e.diskBytes()
-	}
-	clips := filepath.Join(s.Dir, clipsDir)
-	if err = s.FS.MkdirAll(clips, 0o750); err == nil {
-		err = errors.Join(draft.Sweep(s.FS, clips), s.FindClips())
-	}
-	if err != nil {
-		return err
-	}
-	for _, list := range [][]Entry{s.segments, s.clips} {
-		if len(list) > 0 {
-			s.nextSeq = max(s.nextSeq, list[len(list)-1].Seq+1)
-		}
-	}
-	s.repairAll()
-	if err := s.loadBoot(); err != nil {
-		return fmt.Errorf("cannot write to the folder %s: %w", s.Dir, err)
-	}
-	return nil
-}
-
-// Close releases the folder.
-func (s *Store) Close() error { return s.lock.Close() }
 
 // Changed receives after a file has become ready for upload.
 func (s *Store) Changed() <-chan struct{} { return s.changed }
@@ -116,35 +63,43 @@ func (s *Store) announce() {
 }
 
 // FindClips takes in the clips that other processes have made.
-func (s *Store) FindClips() error {
+func (s *Store) FindClips() error { return s.refresh(true) }
+
+// refresh lists the clips, or else the segments, again.
+func (s *Store) refresh(clips bool) error {
 	s.renaming.Lock()
 	defer s.renaming.Unlock()
-	clips, err := scan(s.FS, s.Dir, true)
+	found, err := scan(s.FS, s.Dir, clips)
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slices.Equal(clips, s.clips) {
+	list := s.list(clips)
+	if slices.Equal(found, *list) {
 		return nil
 	}
-	for _, e := range s.clips {
+	for _, e := range *list {
 		s.used -= e.diskBytes()
 	}
-	for _, e := range clips {
+	for _, e := range found {
 		s.used += e.diskBytes()
 	}
-	s.clips = clips
+	*list = found
 	s.announce()
 	return nil
 }
 
+func (s *Store) list(clips bool) *[]Entry {
+	if clips {
+		return &s.clips
+	}
+	return &s.segments
+}
+
 // find returns the list that holds e and its index there, or -1. It needs mu.
 func (s *Store) find(e Entry) (*[]Entry, int) {
-	list := &s.segments
-	if e.Clip {
-		list = &s.clips
-	}
+	list := s.list(e.Clip)
 	i, _ := slices.BinarySearchFunc(*list, e, compare)
 	for ; i < len(*list) && compare((*list)[i], e) == 0; i++ {
 		if other := (*list)[i]; other.Sent == e.Sent && other.Open == e.Open {
@@ -154,11 +109,11 @@ func (s *Store) find(e Entry) (*[]Entry, int) {
 	return list, -1
 }
 
-// forget takes e out of the index.
+// forget takes e out of the index, whose last segment stays while it is written.
 func (s *Store) forget(e Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if list, i := s.find(e); i >= 0 {
+	if list, i := s.find(e); i >= 0 && (e.Clip || !e.Open || e.Seq != s.current) {
 		s.used -= (*list)[i].diskBytes()
 		*list = slices.Delete(*list, i, i+1)
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"sync"
 	"time"
 
@@ -42,6 +43,7 @@ type Writer struct {
 	boxes      mp4.Fragmenter
 	sps        []byte
 	frames     int64 // of this segment
+	safe       int64 // those of them that are synced
 	start, end int64
 	nextSplit  int64
 	lastSync   time.Time
@@ -102,10 +104,26 @@ func (w *Writer) Run() {
 
 func (w *Writer) tick() {
 	if time.Since(w.lastSync) >= syncEvery {
+		w.followFolder()
 		w.store.followClock()
 		w.sync()
 	}
 	w.timer.Reset(syncEvery - time.Since(w.lastSync))
+}
+
+// followFolder starts over in a folder that was replaced, as a new process would.
+func (w *Writer) followFolder() {
+	s := w.store
+	if s.replaced() {
+		s.Log.Warn("the folder was emptied, or its disk unmounted or changed", "dir", s.Dir)
+		w.closeSegment()
+		s.leave()
+	}
+	if s.lock == nil {
+		if err := s.take(); err != nil {
+			w.report(err)
+		}
+	}
 }
 
 func (w *Writer) take(f queue.Frame) {
@@ -118,7 +136,7 @@ func (w *Writer) take(f queue.Frame) {
 	if f.Key && w.segment.file != nil && w.segmentEnds(f, data) {
 		w.closeSegment()
 	}
-	if f.Key && w.segment.file == nil {
+	if f.Key && w.segment.file == nil && w.store.lock != nil {
 		w.openSegment(f, data)
 	}
 	if w.segment.file == nil {
@@ -158,8 +176,11 @@ func (w *Writer) wallTime(ticks int64) time.Time {
 }
 
 func (w *Writer) openSegment(f queue.Frame, data []byte) {
+	// These fail for as long as the disk does, which is logged already.
 	if w.State().Err != nil {
-		w.store.repairAll()
+		_ = w.store.repairAll()
+	} else if w.store.stale.Swap(false) {
+		_ = errors.Join(w.store.reread(), w.store.repairAll())
 	}
 	var seq uint32
 	var err error
@@ -167,7 +188,7 @@ func (w *Writer) openSegment(f queue.Frame, data []byte) {
 		w.report(err)
 		return
 	}
-	w.frames, w.start, w.end = 0, f.Decode, f.Decode
+	w.frames, w.safe, w.start, w.end = 0, 0, f.Decode, f.Decode
 	w.sps = append(w.sps[:0], h264.FirstNAL(data)...)
 	header, err := w.boxes.Begin(h264.Config(data), seq)
 	if err == nil {
@@ -189,6 +210,8 @@ func (w *Writer) sync() bool {
 		w.abandon(err)
 		return false
 	}
+	w.store.hadRoom()
+	w.safe = w.frames
 	until := w.wallTime(w.end)
 	if w.State().Err != nil {
 		w.store.Log.Info("the disk works again")
@@ -210,10 +233,10 @@ func (w *Writer) abandon(cause error) {
 	e := w.segment.release()
 	kept, err := w.store.repair(e)
 	if err != nil {
-		w.store.Log.Error("cannot repair an unfinished segment", "file", e.Name(), "error", err)
+		kept = w.safe // until a later repair
 	}
 	if vfs.IsFull(cause) {
-		w.store.Evict(e.Seq)
+		w.store.makeRoom(e.Seq)
 	}
 	w.update(func(s *WriterState) { s.Written, s.Dropped = s.Written-(w.frames-kept), s.Dropped+w.frames-kept })
 }
@@ -223,5 +246,6 @@ func (w *Writer) report(err error) {
 	if w.State().Err == nil {
 		w.store.Log.Error("cannot write; dropping frames until the disk works", "error", err)
 	}
+	w.store.stale.Store(true)
 	w.update(func(s *WriterState) { s.Err = err })
 }

@@ -133,7 +133,7 @@ func (r *Result) Print(w io.Writer) {
 	} else {
 		fmt.Fprintln(w, "\nThere is no knee: on this disk the buffer's size makes little difference.")
 	}
-	if fastest > 1000*videoSeconds {
+	if fastest > videoSeconds {
 		fmt.Fprintln(w, "This disk cannot keep up with that bit rate at any size.")
 	}
 }

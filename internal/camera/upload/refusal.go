@@ -25,7 +25,10 @@ func readAnswer(body []byte) (a answer) {
 }
 
 // refusal is a store's "no", in words that say what to do.
-type refusal struct{ code, text string }
+type refusal struct {
+	code, text string
+	ofFile     bool // another file may fare better
+}
 
 func (r refusal) Error() string { return r.text + " (" + r.code + ")" }
 
@@ -52,8 +55,10 @@ func (s *S3) refusal(reply *web.Reply) error {
 		r.text = "the store does not know the access key; check AWS_ACCESS_KEY_ID or the credentials file"
 	case a.Code == "AccessDenied":
 		r.text = fmt.Sprintf("the access key may not write to the bucket %s", s.bucket)
+		r.ofFile = true
 	default:
 		r.text = fmt.Sprintf("%s refused: %.200s", s.base.Host, cmp.Or(a.Message, reply.Reason))
+		r.ofFile = reply.Status/100 == 4
 	}
 	return r
 }

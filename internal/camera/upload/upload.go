@@ -55,11 +55,11 @@ type State struct {
 // An Uploader sends one store's files.
 type Uploader struct {
 	Options
-	store      *store.Store
-	limiter    *rate.Limiter
-	buf        []byte
-	partials   map[string]*partial
-	unreadable map[store.Entry]bool
+	store    *store.Store
+	limiter  *rate.Limiter
+	buf      []byte
+	partials map[string]*partial
+	waiting  waiting
 
 	mu    sync.Mutex
 	state State
@@ -67,7 +67,7 @@ type Uploader struct {
 
 // New returns an Uploader.
 func New(s *store.Store, options Options) *Uploader {
-	u := &Uploader{Options: options, store: s, buf: make([]byte, 64<<10), unreadable: map[store.Entry]bool{}}
+	u := &Uploader{Options: options, store: s, buf: make([]byte, 64<<10), waiting: waiting{skip: map[store.Entry]bool{}}}
 	if u.PartBytes == 0 {
 		u.PartBytes = 5 << 20
 	}
@@ -139,9 +139,8 @@ func (u *Uploader) note(err error) {
 
 func (u *Uploader) step(ctx context.Context) (idle bool, err error) {
 	u.abortOrphans(ctx)
-	e, ok := u.store.NextUnsent(!u.ClipsOnly, u.unreadable)
+	e, ok := u.next()
 	if !ok {
-		clear(u.unreadable) // they get another try with the next file
 		return true, nil
 	}
 	done, err := u.send(ctx, e)
@@ -150,17 +149,18 @@ func (u *Uploader) step(ctx context.Context) (idle bool, err error) {
 		return false, nil
 	case errors.As(err, new(readError)):
 		u.store.Log.Error("cannot read a file for upload; passing over it", "file", e.Name(), "error", err)
-		u.unreadable[e] = true
+		u.waiting.passOver(e, false)
 		return false, nil
 	case err != nil:
+		if r, ok := errors.AsType[refusal](err); ok && r.ofFile && !errors.Is(err, ErrUnknownUpload) {
+			u.waiting.passOver(e, true)
+		}
 		return false, err
 	}
 	if u.note(nil); !done {
 		return false, nil
 	}
-	if err := u.store.MarkSent(e); err != nil {
-		return false, err
-	}
+	u.markSent(e)
 	u.dropPartial(e.Name())
 	u.mu.Lock()
 	defer u.mu.Unlock()
