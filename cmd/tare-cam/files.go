@@ -49,25 +49,27 @@ func convertFile(f *flags) action {
 	}
 }
 
+// listed is a line of ls.
+type listed struct {
+	File    string    `json:"file"`
+	Kind    string    `json:"kind"`
+	State   string    `json:"state"`
+	Start   time.Time `json:"start"`
+	Seconds float64   `json:"seconds"`
+	Bytes   int64     `json:"bytes"`
+}
+
 func list(f *flags) action {
 	f.folder()
 	asJSON := f.json()
-	type row struct {
-		File    string    `json:"file"`
-		Kind    string    `json:"kind"`
-		State   string    `json:"state"`
-		Start   time.Time `json:"start"`
-		Seconds float64   `json:"seconds"`
-		Bytes   int64     `json:"bytes"`
-	}
 	return func(_ context.Context, w world, _ []string) error {
 		entries, err := f.store().List()
 		if err != nil {
 			return err
 		}
-		rows := make([]row, len(entries))
+		rows := make([]listed, len(entries))
 		for i, e := range entries {
-			if rows[i] = (row{e.Name(), "segment", "stored", e.Start(), e.Duration().Seconds(), e.Size}); e.Clip {
+			if rows[i] = (listed{e.Name(), "segment", "stored", e.Start(), e.Duration().Seconds(), e.Size}); e.Clip {
 				rows[i].Kind = "clip"
 			}
 			if e.Open {

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/BurntSushi/toml"
 
@@ -184,7 +185,7 @@ func (f *flags) readConfig() error {
 	if _, err := toml.Decode(text, &settings); err != nil {
 		// The library's own message may quote a password.
 		place, _ := errors.AsType[toml.ParseError](err)
-		return fmt.Errorf(`%s, line %d: not TOML; give each key once, as key = "value" in straight quotes`, f.config, place.Position.Line)
+		return fmt.Errorf("%s, line %d: not TOML; %s", f.config, place.Position.Line, advice(text, place.Position.Line))
 	}
 	recorder := newFlags()
 	record(recorder)
@@ -207,6 +208,22 @@ func (f *flags) readConfig() error {
 		seen[name] = true
 	}
 	return nil
+}
+
+// advice names what an editor does not show.
+func advice(text string, number int) string {
+	lines := strings.Split(text, "\n")
+	switch line := lines[max(0, min(number, len(lines))-1)]; {
+	case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
+		return "save the file as UTF-8"
+	case strings.Contains(strings.TrimRight(line, "\r"), "\r"):
+		return "end the lines with LF or CRLF"
+	case strings.Contains(line, "\u00a0"):
+		return "it has a no-break space"
+	case strings.Contains(line, `\`):
+		return "put a value with a backslash in 'single quotes'"
+	}
+	return `give each key once, as key = "value" in straight quotes`
 }
 
 func (f *flags) help(w io.Writer, c command) {

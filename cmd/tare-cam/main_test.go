@@ -69,6 +69,8 @@ func TestMistakesAreNamed(t *testing.T) {
 	for name, text := range map[string]string{
 		"typo.toml": "segmnt = '1s'", "unit.toml": "segment = 60", "table.toml": "[upload]\nrate = 1", "twice.toml": "max_disk = '1GiB'\nmax-disk = '2GiB'",
 		"broken.toml": "\nsource = rtsp://a:hunter2@127.0.0.1/", "h265": "\x00\x00\x00\x01\x40\x01\x0c\x01", "movie": "\x00\x00\x00\x18ftypisom", "empty": "",
+		"latin.toml": "dir = 'vid\xe9o'", "space.toml": "fps\u00a0= 30", "mac.toml": "fps = 30\rloop = true\r", "path.toml": `dir = "C:\video"`,
+		"two-lines": "admin\nhunter2\n", "wide": "h\x00u\x00",
 	} {
 		write(t, name, text)
 	}
@@ -92,6 +94,17 @@ func TestMistakesAreNamed(t *testing.T) {
 		{record + "- --config table.toml", 2, "no tables"},
 		{record + "- --config twice.toml", 2, "given twice"},
 		{record + "- --config broken.toml", 2, "line 2"},
+		{record + "- --config latin.toml", 2, "UTF-8"},
+		{record + "- --config space.toml", 2, "no-break space"},
+		{record + "- --config mac.toml", 2, "LF or CRLF"},
+		{record + "- --config path.toml", 2, "single quotes"},
+		{record + "- --password-file empty", 2, "one line"},
+		{record + "- --password-file two-lines", 2, "one line"},
+		{record + "- --password-file wide", 2, "UTF-8"},
+		{record + "- --segment 999ms", 2, "between 1s and 1h"},
+		{record + "- --segment 3601s", 2, "between 1s and 1h"},
+		{record + "- --max-disk 1023KiB", 2, "at least 1MiB"},
+		{record + "- --queue 65537KiB", 2, "and 64MiB"},
 		{record + "rtsp://a:hunter2#@127.0.0.1/", 2, "--password-file"},
 		{record + "rtsp://a:1/hunter2@127.0.0.1/", 2, "--password-file"},
 		{record + "a:hunter2@127.0.0.1/", 2, "must start with rtsp://"},

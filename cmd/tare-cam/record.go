@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"os"
+	"os/signal"
 	"runtime"
-	"runtime/debug"
+	"syscall"
 
 	"github.com/tare/tare/governor"
 	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/camera"
+	"github.com/tare/tare/internal/camera/slim"
 )
 
 func record(f *flags) action {
@@ -37,6 +39,9 @@ func record(f *flags) action {
 	f.inherited = f.names()
 
 	return func(ctx context.Context, w world, _ []string) error {
+		// A log whose reader has gone must not end the recording. To ignore the
+		// signal would pass that on to the camera's command.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		// One core is plenty, and each further one costs its own caches of memory.
 		if os.Getenv("GOMAXPROCS") == "" {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
@@ -52,13 +57,14 @@ func record(f *flags) action {
 		if err != nil {
 			return usageError{err}
 		}
-		debug.FreeOSMemory()
+		slim.Shed()
 		if err := r.Open(); err != nil {
 			return err
 		}
+		slim.Shed()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		go collectEarly(ctx)
+		go slim.CollectEarly(ctx)
 		return r.Run(ctx)
 	}
 }

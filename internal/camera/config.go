@@ -96,12 +96,8 @@ func New(c Config) (*Recorder, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	if c.PasswordFile != "" {
-		text, err := textfile.Read(c.PasswordFile)
-		if err != nil {
-			return nil, fmt.Errorf("--password-file: %w", err)
-		}
-		c.Password = strings.TrimRight(text, "\r\n")
+	if err := c.readPassword(); err != nil {
+		return nil, fmt.Errorf("--password-file: %w", err)
 	}
 	secure, err := c.tls()
 	if err != nil {
@@ -125,6 +121,22 @@ func New(c Config) (*Recorder, error) {
 	}
 	r.target, err = c.target(secure)
 	return r, err
+}
+
+func (c *Config) readPassword() error {
+	if c.PasswordFile == "" {
+		return nil
+	}
+	text, err := textfile.Read(c.PasswordFile)
+	switch c.Password = strings.TrimSpace(text); {
+	case err != nil:
+		return err
+	case strings.Contains(text, "\x00"):
+		return fmt.Errorf("%s is not UTF-8; save it as that", c.PasswordFile)
+	case c.Password == "" || strings.ContainsAny(c.Password, "\r\n"):
+		return fmt.Errorf("%s must hold one line: the password", c.PasswordFile)
+	}
+	return nil
 }
 
 func (c *Config) tls() (*tls.Config, error) {

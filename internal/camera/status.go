@@ -8,6 +8,7 @@ import (
 
 	"github.com/tare/tare/internal/camera/backoff"
 	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/internal/camera/store"
 	"github.com/tare/tare/internal/camera/video"
 	"github.com/tare/tare/internal/sys"
 )
@@ -56,7 +57,7 @@ func text(err error) string {
 
 // Status never waits for the disk, the camera or the link.
 func (r *Recorder) Status() control.Status {
-	out, in, usage := r.writer.State(), r.ingest.State(), r.store.Usage()
+	out, in, usage, evicted := r.writer.State(), r.ingest.State(), r.store.Usage(), r.store.Evicted()
 	rss, _ := sys.ReadRSS() // zero outside Linux
 	s := control.Status{
 		Started: r.started.UTC(), Camera: r.cameraStatus(), RSSBytes: rss.Bytes, PeakRSSBytes: rss.PeakBytes,
@@ -66,7 +67,7 @@ func (r *Recorder) Status() control.Status {
 		},
 		Disk: control.DiskStatus{
 			UsedBytes: usage.Bytes, MaxBytes: r.store.MaxBytes, Segments: usage.Segments, Clips: usage.Clips,
-			Evicted: usage.Evicted.Files, SyncedUntil: out.SyncedUntil.UTC(), Error: text(out.Err),
+			Evicted: evicted.Files, SyncedUntil: out.SyncedUntil.UTC(), Error: text(out.Err),
 		},
 	}
 	s.Frames.Causes.Drops, s.Frames.Causes.DiskError = in.Drops, out.Dropped
@@ -74,15 +75,25 @@ func (r *Recorder) Status() control.Status {
 		sent := r.uploader.State()
 		s.Upload = &control.UploadStatus{
 			Target: r.target.String(), Files: sent.Files, Bytes: sent.Bytes, Error: text(sent.Err),
-			BacklogFiles: usage.UnsentClips, BacklogBytes: usage.UnsentClipBytes, EvictedUnsent: usage.Evicted.UnsentClips,
+			BacklogFiles: usage.UnsentClips, BacklogBytes: usage.UnsentClipBytes, EvictedUnsent: r.evictedUnsent(evicted),
 		}
 		if !r.config.ClipsOnly {
 			s.Upload.BacklogFiles += usage.UnsentSegments
 			s.Upload.BacklogBytes += usage.UnsentSegmentBytes
-			s.Upload.EvictedUnsent += usage.Evicted.UnsentSegments
 		}
 	}
 	return s
+}
+
+// evictedUnsent counts only the files that were to be uploaded.
+func (r *Recorder) evictedUnsent(e store.Evictions) int64 {
+	switch {
+	case r.uploader == nil:
+		return 0
+	case r.config.ClipsOnly:
+		return e.UnsentClips
+	}
+	return e.UnsentClips + e.UnsentSegments
 }
 
 func (r *Recorder) cameraStatus() control.CameraStatus {

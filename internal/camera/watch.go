@@ -2,11 +2,14 @@ package camera
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"os"
 	"time"
 
 	"github.com/tare/tare/internal/camera/backoff"
+	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/internal/camera/source"
 	"github.com/tare/tare/internal/camera/video"
 )
 
@@ -38,9 +41,8 @@ func (r *Recorder) watch(ctx context.Context, written <-chan struct{}) {
 	defer systemd.send("STOPPING=1")
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	var beat, warned time.Time
-	var unmet video.Settings
-	var dropped, lost int64
+	var beat time.Time
+	news := bulletin{log: r.config.Log}
 	for {
 		select {
 		case <-ctx.Done():
@@ -53,23 +55,53 @@ func (r *Recorder) watch(ctx context.Context, written <-chan struct{}) {
 			beat = now
 			systemd.send("WATCHDOG=1")
 		}
-		if c := r.cameraStatus(); c.Settled && c.Unmet != unmet && time.Since(warned) > time.Minute {
-			if unmet = c.Unmet; unmet != (video.Settings{}) {
-				warned = time.Now()
-				r.config.Log.Warn("the camera does not send what was asked", "asked", unmet.String(), "got", c.Measured.String())
-			}
+		news.camera(r.cameraStatus())
+		news.frames(r.ingest.State())
+		news.evictions(r.evictedUnsent(r.store.Evicted()))
+	}
+}
+
+// bulletin logs changes, and each kind of warning at most once a minute.
+type bulletin struct {
+	log *slog.Logger
+
+	failed                        bool
+	unmet                         video.Settings
+	dropped, lost, evicted        int64
+	unmetAt, droppedAt, evictedAt time.Time
+}
+
+func (b *bulletin) camera(c control.CameraStatus) {
+	if b.failed && c.Error == "" {
+		b.log.Info("video again")
+	}
+	b.failed = c.Error != ""
+	if c.Settled && c.Unmet != b.unmet && time.Since(b.unmetAt) > time.Minute {
+		if b.unmet = c.Unmet; b.unmet != (video.Settings{}) {
+			b.unmetAt = time.Now()
+			b.log.Warn("the camera does not send what was asked", "asked", b.unmet.String(), "got", c.Measured.String())
 		}
-		if in := r.ingest.State(); (in.Drops.Total() > dropped || in.LostPackets > lost) && time.Since(warned) > time.Minute {
-			dropped, lost, warned = in.Drops.Total(), in.LostPackets, time.Now()
-			r.config.Log.Warn("frames were dropped", "total", dropped, "queue_full", in.Drops.QueueFull, "too_large", in.Drops.TooLarge, "lost_packets", lost)
-		}
+	}
+}
+
+func (b *bulletin) frames(in source.State) {
+	if (in.Drops.Total() > b.dropped || in.LostPackets > b.lost) && time.Since(b.droppedAt) > time.Minute {
+		b.dropped, b.lost, b.droppedAt = in.Drops.Total(), in.LostPackets, time.Now()
+		b.log.Warn("frames were dropped", "total", b.dropped, "queue_full", in.Drops.QueueFull, "too_large", in.Drops.TooLarge, "lost_packets", b.lost)
+	}
+}
+
+func (b *bulletin) evictions(unsent int64) {
+	if unsent > b.evicted && time.Since(b.evictedAt) > time.Minute {
+		b.evicted, b.evictedAt = unsent, time.Now()
+		b.log.Warn("files were removed for room before they were uploaded", "total", unsent)
 	}
 }
 
 // tidy finds the clips that were not announced, as when there is no socket.
 func (r *Recorder) tidy(ctx context.Context) {
 	for r.store.Trim(); backoff.Sleep(ctx, 30*time.Second); r.store.Trim() {
-		if err := r.store.FindClips(); err != nil {
+		if err := r.store.FindClips(); err != nil && r.writer.State().Err == nil {
 			r.config.Log.Error("cannot list the clips", "error", err)
 		}
 	}

@@ -49,7 +49,7 @@ const (
 	maxClients      = 4
 	// Long enough for a slow camera's ONVIF service.
 	replyTimeout = time.Minute
-	lookEvery    = 2 * time.Second
+	lookEvery    = time.Second
 )
 
 // ErrNoRecorder means that nothing listens at the socket.

@@ -54,11 +54,16 @@ type recorder struct {
 
 func newRecorder(t *testing.T, o store.Options) *recorder {
 	t.Helper()
+	return newRecorderOf(t, o, 2*time.Second)
+}
+
+func newRecorderOf(t *testing.T, o store.Options, segment time.Duration) *recorder {
+	t.Helper()
 	s, err := store.Open(o)
 	must(t, err)
 	q, err := queue.New(1 << 20)
 	must(t, err)
-	r := &recorder{Store: s, queue: q, writer: s.NewWriter(q, 2*time.Second, 4096), ended: make(chan struct{})}
+	r := &recorder{Store: s, queue: q, writer: s.NewWriter(q, segment, 4096), ended: make(chan struct{})}
 	r.assembler = h264.NewAssembler(nil, 1<<20, r.publish)
 	go func() {
 		r.writer.Run()

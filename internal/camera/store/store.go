@@ -151,7 +151,6 @@ func (s *Store) renameLocked(from, to Entry) error {
 type Usage struct {
 	Bytes           int64
 	Segments, Clips int
-	Evicted         Evictions
 
 	UnsentSegments, UnsentClips         int
 	UnsentSegmentBytes, UnsentClipBytes int64
@@ -161,10 +160,17 @@ type Usage struct {
 func (s *Store) Usage() Usage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	u := Usage{Bytes: s.used, Segments: len(s.segments), Clips: len(s.clips), Evicted: s.evicted}
+	u := Usage{Bytes: s.used, Segments: len(s.segments), Clips: len(s.clips)}
 	u.UnsentSegments, u.UnsentSegmentBytes = unsent(s.segments)
 	u.UnsentClips, u.UnsentClipBytes = unsent(s.clips)
 	return u
+}
+
+// Evicted counts from the start.
+func (s *Store) Evicted() Evictions {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.evicted
 }
 
 func unsent(entries []Entry) (files int, bytes int64) {

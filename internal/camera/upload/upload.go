@@ -67,7 +67,7 @@ type Uploader struct {
 
 // New returns an Uploader.
 func New(s *store.Store, options Options) *Uploader {
-	u := &Uploader{Options: options, store: s, buf: make([]byte, 64<<10), waiting: waiting{skip: map[store.Entry]bool{}}}
+	u := &Uploader{Options: options, store: s, buf: make([]byte, 32<<10), waiting: waiting{skip: map[store.Entry]bool{}}}
 	if u.PartBytes == 0 {
 		u.PartBytes = 5 << 20
 	}

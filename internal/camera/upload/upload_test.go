@@ -204,6 +204,48 @@ func TestAnUnreadableFileBlocksNothing(t *testing.T) {
 	r.want(s3, 2, 0)
 }
 
+func TestARefusedFileBlocksNothing(t *testing.T) {
+	r := newRig(t, 100, 100, 100)
+	var refuse atomic.Bool
+	refuse.Store(true)
+	s3 := &camtest.S3{Intercept: func(w http.ResponseWriter, req *http.Request) bool {
+		refused := refuse.Load() && strings.HasSuffix(req.URL.Path, r.names[0])
+		if refused {
+			camtest.Refuse(w, http.StatusConflict, "ObjectLocked")
+		}
+		return refused
+	}}
+	target := serve(t, s3)
+	if err := r.drain(target); !strings.Contains(fmt.Sprint(err), "ObjectLocked") {
+		t.Error(err)
+	}
+	refuse.Store(false)
+	must(t, r.drain(target))
+	r.want(s3, 1, 2, 0)
+}
+
+func TestAReadOnlyDiskIsSentOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, usb := newRig(t, 100, 2*part, 100), simfs.New()
+		must(t, usb.MkdirAll("usb", 0o700))
+		r.disk.SetHook(func(c simfs.Call) error {
+			if slices.Contains([]simfs.Op{simfs.OpWrite, simfs.OpRename, simfs.OpRemove, simfs.OpMkdir}, c.Op) {
+				return os.ErrPermission
+			}
+			return nil
+		})
+		u := upload.New(r.store, upload.Options{Target: &upload.Folder{FS: usb, Dir: "usb"}, PartBytes: part})
+		go func() { _ = u.Run(t.Context(), nil) }()
+		time.Sleep(time.Hour)
+		r.disk.SetHook(nil)
+		r.add(true, 100)
+		synctest.Wait()
+		if written := usb.Counts().BytesWritten; written != 300+2*part || u.State().Files != 4 || r.backlog() != 0 {
+			t.Errorf("sent %d bytes, %+v, with %d unsent", written, u.State(), r.backlog())
+		}
+	})
+}
+
 func TestNothingCountsAsSentUnlessConfirmed(t *testing.T) {
 	refuse := func(status int, code string) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { camtest.Refuse(w, status, code) })

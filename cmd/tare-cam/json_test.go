@@ -1,0 +1,56 @@
+package main
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/tare/tare/internal/camera"
+	"github.com/tare/tare/internal/camera/control"
+	"github.com/tare/tare/internal/camera/convert"
+	"github.com/tare/tare/internal/camera/store"
+	"github.com/tare/tare/internal/camera/tune"
+)
+
+// shape lists the JSON names of a struct, with those of an object in braces.
+func shape(t reflect.Type) string {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || t.PkgPath() == "time" {
+		return ""
+	}
+	var names []string
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch inner := shape(field.Type); {
+		case field.Anonymous:
+			name = inner
+		case inner != "":
+			name += "{" + inner + "}"
+		}
+		names = append(names, name)
+	}
+	return strings.Join(names, " ")
+}
+
+// Scripts depend on these names: add to them, and never change one.
+func TestJSONNames(t *testing.T) {
+	const settings = "{width height fps bits_per_second keyint_frames}"
+	for typ, want := range map[reflect.Type]string{
+		reflect.TypeFor[listed]():         "file kind state start seconds bytes",
+		reflect.TypeFor[camera.Clip]():    "file queued start seconds frames damaged_places",
+		reflect.TypeFor[convert.Result](): "frames seconds skipped_frames",
+		reflect.TypeFor[store.Report]():   "segments clips frames bytes unfinished problems{file error}",
+		reflect.TypeFor[tune.Result]():    "video_bytes rounds trials{buffer_bytes seconds} knee_bytes",
+		reflect.TypeFor[control.Status](): "started camera{source receiving sessions asked" + settings + " measured" + settings +
+			" settled unmet" + settings + " error settings_error} " +
+			"frames{received written dropped lost_packets dropped_by_cause{queue_full incomplete too_large unreadable awaiting_key_frame disk_error} queued_bytes} " +
+			"disk{used_bytes max_bytes segments clips evicted_files synced_until error} " +
+			"upload{target sent_files sent_bytes backlog_files backlog_bytes evicted_unsent_files error} rss_bytes peak_rss_bytes",
+	} {
+		if got := shape(typ); got != want {
+			t.Errorf("%v has %s", typ, got)
+		}
+	}
+}
