@@ -29,13 +29,9 @@ func nalType(nal []byte) byte { return nal[0] & 0x1f }
 // NALs yields the NAL units of a sample, and stops at a length that is wrong.
 func NALs(sample []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for rest := sample; len(rest) > lengthBytes; {
-			n := binary.BigEndian.Uint32(rest)
-			rest = rest[lengthBytes:]
-			if n == 0 || uint64(n) > uint64(len(rest)) || !yield(rest[:n]) {
-				return
-			}
-			rest = rest[n:]
+		rest := sample
+		for nal := FirstNAL(rest); nal != nil && yield(nal); nal = FirstNAL(rest) {
+			rest = rest[lengthBytes+len(nal):]
 		}
 	}
 }
@@ -55,10 +51,14 @@ func Config(sample []byte) []byte {
 
 // FirstNAL returns the first NAL unit of a sample, or nil.
 func FirstNAL(sample []byte) []byte {
-	for nal := range NALs(sample) {
-		return nal
+	if len(sample) <= lengthBytes {
+		return nil
 	}
-	return nil
+	n, rest := binary.BigEndian.Uint32(sample), sample[lengthBytes:]
+	if n == 0 || uint64(n) > uint64(len(rest)) {
+		return nil
+	}
+	return rest[:n]
 }
 
 // bitReader reads a NAL unit's payload, skipping emulation prevention bytes.

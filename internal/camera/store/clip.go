@@ -8,6 +8,7 @@ import (
 	"math"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/tare/tare/internal/camera/draft"
@@ -106,8 +107,18 @@ func (c *Cut) narrow(ctx context.Context, p *piece, from, to int64) (found bool,
 	return found && err == nil, err
 }
 
-// read visits a segment's frames. After damage it resumes at a key frame.
+// read visits a segment's frames. A bad sector ends the segment, and not the clip.
 func (c *Cut) read(ctx context.Context, e Entry, visit func(mp4.Sample) bool) error {
+	err := c.readWhole(ctx, e, visit)
+	if errors.Is(err, syscall.EIO) {
+		c.Damaged++
+		return nil
+	}
+	return err
+}
+
+// readWhole resumes at a key frame after damage.
+func (c *Cut) readWhole(ctx context.Context, e Entry, visit func(mp4.Sample) bool) error {
 	file, e, err := c.folder.open(e)
 	if err != nil {
 		return err

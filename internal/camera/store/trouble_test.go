@@ -164,3 +164,23 @@ func TestRepairKeepsWhatFollowsOldDamage(t *testing.T) {
 		}
 	})
 }
+
+func TestClipPassesOverABadSector(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, began := recorded(t)
+		bad := list(t, disk)[1]
+		disk.SetHook(func(c simfs.Call) error {
+			if c.Op == simfs.OpRead && c.Name == path(bad) && c.Offset > bad.Size/2 {
+				return simfs.ErrIO
+			}
+			return nil
+		})
+		if cut, movie := saveClip(t, disk, began, time.Minute); cut.Damaged != 1 || movie.Frames < 48 || movie.Frames > 52 {
+			t.Errorf("%d frames, and %d damaged places", movie.Frames, cut.Damaged)
+		}
+		narrow, _ := saveClip(t, disk, began.Add(time.Second), time.Second)
+		if size := list(t, disk)[4].Size; narrow.Bytes() > size || narrow.Bytes() < size*3/4 {
+			t.Errorf("foresaw %d bytes of %d", narrow.Bytes(), size)
+		}
+	})
+}
