@@ -85,7 +85,7 @@ func (s *Store) repairAll() (failed error) {
 	for _, e := range open {
 		if frames, err := s.repair(e); err != nil {
 			failed = err
-		} else {
+		} else if frames > 0 {
 			s.Log.Info("repaired an unfinished segment", "file", e.Name(), "frames", frames)
 		}
 	}
