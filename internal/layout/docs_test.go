@@ -15,13 +15,28 @@ var (
 	notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
-func prose(t *testing.T, path string) string {
+func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return code.ReplaceAllString(strings.ReplaceAll(string(text), "\r", ""), "")
+	return strings.ReplaceAll(string(text), "\r", "")
+}
+
+func prose(t *testing.T, path string) string {
+	t.Helper()
+	return code.ReplaceAllString(read(t, path), "")
+}
+
+// pages lists the README, and then the docs.
+func pages(t *testing.T) []string {
+	t.Helper()
+	docs, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
+	if err != nil || len(docs) == 0 {
+		t.Fatal("there are no docs", err)
+	}
+	return append([]string{filepath.Join(root, "README.md")}, docs...)
 }
 
 func hasAnchor(text, anchor string) bool {
@@ -34,12 +49,8 @@ func hasAnchor(text, anchor string) bool {
 }
 
 func TestDocsLinkToWhatExistsAndToEveryPage(t *testing.T) {
-	pages, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
-	if err != nil || len(pages) == 0 {
-		t.Fatal("there are no docs", err)
-	}
 	linked := map[string]bool{}
-	for _, page := range append(pages, filepath.Join(root, "README.md")) {
+	for _, page := range pages(t) {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			name, anchor, _ := strings.Cut(match[1], "#")
 			target := page
@@ -54,7 +65,7 @@ func TestDocsLinkToWhatExistsAndToEveryPage(t *testing.T) {
 			}
 		}
 	}
-	for _, page := range pages {
+	for _, page := range pages(t)[1:] {
 		if !linked[page] {
 			t.Errorf("nothing links to %s", page)
 		}
