@@ -126,7 +126,7 @@ func TestPowerCutOnExt4(t *testing.T) {
 func TestShippedFiles(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	unit := strings.Replace(string(read(t, "../../deploy/tare-cam/tare-cam.service")), "/usr/local/bin/tare-cam", tareCam, 1)
+	unit := strings.Replace(string(read(t, "../../deploy/tare-cam/tare-cam.service")), "ExecStart=tare-cam", "ExecStart="+tareCam, 1)
 	must(t, os.WriteFile(filepath.Join(dir, "tare-cam.service"), []byte(unit), 0o600))
 	if _, complaints := pipe(t, nil, "systemd-analyze", "verify", filepath.Join(dir, "tare-cam.service")); strings.Contains(complaints, "tare-cam") {
 		t.Error(complaints)
