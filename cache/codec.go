@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"reflect"
 )
 
 // A Codec turns a type into bytes and back. For keys, equal values must encode
@@ -17,13 +18,13 @@ type Codec[T any] interface {
 	Decode(data []byte) (T, error)
 }
 
-// StringCodec stores a string as its bytes.
-func StringCodec() Codec[string] { return stringCodec{} }
+// StringCodec stores a string of any type as its bytes.
+func StringCodec[T ~string]() Codec[T] { return stringCodec[T]{} }
 
-type stringCodec struct{}
+type stringCodec[T ~string] struct{}
 
-func (stringCodec) Append(dst []byte, v string) ([]byte, error) { return append(dst, v...), nil }
-func (stringCodec) Decode(data []byte) (string, error)          { return string(data), nil }
+func (stringCodec[T]) Append(dst []byte, v T) ([]byte, error) { return append(dst, v...), nil }
+func (stringCodec[T]) Decode(data []byte) (T, error)          { return T(data), nil }
 
 // BytesCodec stores a slice as it is.
 func BytesCodec() Codec[[]byte] { return bytesCodec{} }
@@ -54,7 +55,8 @@ func (intCodec[T]) Decode(data []byte) (T, error) {
 	return T(v), nil
 }
 
-// JSONCodec stores a value with encoding/json, so only its exported fields.
+// JSONCodec stores a value with encoding/json, so only its exported fields. A
+// key that JSON would not keep whole is refused, as it could pass for another.
 func JSONCodec[T any]() Codec[T] { return jsonCodec[T]{} }
 
 type jsonCodec[T any] struct{}
@@ -67,6 +69,21 @@ func (jsonCodec[T]) Append(dst []byte, v T) ([]byte, error) {
 func (jsonCodec[T]) Decode(data []byte) (v T, err error) {
 	err = json.Unmarshal(data, &v)
 	return v, err
+}
+
+// A jsonKeyCodec checks each key, since JSON silently leaves out unexported
+// fields and replaces what is not UTF-8.
+type jsonKeyCodec[T any] struct{ jsonCodec[T] }
+
+func (c jsonKeyCodec[T]) Append(dst []byte, key T) ([]byte, error) {
+	out, err := c.jsonCodec.Append(dst, key)
+	if err != nil {
+		return dst, err
+	}
+	if back, err := c.Decode(out[len(dst):]); err != nil || !reflect.DeepEqual(back, key) {
+		return dst, fmt.Errorf("JSON does not keep all of this %T: export its fields and use only UTF-8, or write a Codec", key)
+	}
+	return out, nil
 }
 
 type binaryValue[T any] interface {

@@ -19,6 +19,9 @@ type Typed[K, V any] struct {
 
 // NewTyped wraps c, which is still the place for Stats, Clear, Resize and Close.
 func NewTyped[K, V any](c *Cache, keys Codec[K], values Codec[V]) *Typed[K, V] {
+	if _, ok := keys.(jsonCodec[K]); ok {
+		keys = jsonKeyCodec[K]{}
+	}
 	return &Typed[K, V]{cache: c, keys: keys, values: values}
 }
 
@@ -79,8 +82,7 @@ func (t *Typed[K, V]) Delete(key K) bool {
 	return err == nil && t.cache.Delete(*k)
 }
 
-// GetOrLoad is Cache.GetOrLoad. An entry that does not decode is deleted, and
-// reported as an error.
+// GetOrLoad is Cache.GetOrLoad.
 func (t *Typed[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Context) (V, time.Duration, error)) (zero V, err error) {
 	k, err := encode(t.keys, "key", key)
 	defer putScratch(k)
@@ -89,26 +91,29 @@ func (t *Typed[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Co
 	}
 	buf := getScratch()
 	defer putScratch(buf)
-	*buf, err = t.cache.GetOrLoad(ctx, *buf, *k, func(ctx context.Context) ([]byte, time.Duration, error) {
+	loadEncoded := func(ctx context.Context) ([]byte, time.Duration, error) {
 		value, ttl, err := load(ctx)
 		if err != nil {
 			return nil, 0, err
 		}
-		data, err := t.values.Append(*buf, value)
+		data, err := t.values.Append((*buf)[:0], value)
 		if err != nil {
 			return nil, 0, fmt.Errorf("cache: encoding a value: %w", err)
 		}
 		return data, ttl, nil
-	})
-	if err != nil {
-		return zero, err
 	}
-	value, err := t.values.Decode(*buf)
-	if err != nil {
+	// An entry from before a warm restart may be of an older type, so load anew once.
+	for range 2 {
+		if *buf, err = t.cache.GetOrLoad(ctx, (*buf)[:0], *k, loadEncoded); err != nil {
+			return zero, err
+		}
+		var value V
+		if value, err = t.values.Decode(*buf); err == nil {
+			return value, nil
+		}
 		t.cache.Delete(*k)
-		return zero, fmt.Errorf("cache: decoding a value: %w", err)
 	}
-	return value, nil
+	return zero, fmt.Errorf("cache: decoding a value: %w", err)
 }
 
 // Update is Cache.Update. A stored value keeps the entry's expiry, and a new

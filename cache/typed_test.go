@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/netip"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,7 +27,9 @@ func roundTrip[T any](t *testing.T, codec cache.Codec[T], values ...T) {
 }
 
 func TestCodecs(t *testing.T) {
-	roundTrip(t, cache.StringCodec(), "", "a", "\xff\x00")
+	roundTrip(t, cache.StringCodec[string](), "", "a", "\xff\x00")
+	type name string
+	roundTrip(t, cache.StringCodec[name](), "é", "e")
 	roundTrip(t, cache.BytesCodec(), []byte("a"), []byte("bc"))
 	roundTrip(t, cache.IntCodec[int8](), -128, 0, 127)
 	roundTrip(t, cache.IntCodec[uint64](), 0, math.MaxInt64, math.MaxUint64)
@@ -36,7 +39,7 @@ func TestCodecs(t *testing.T) {
 
 func TestTyped(t *testing.T) {
 	c := newCache(t, mib)
-	typed := cache.NewTyped(c, cache.StringCodec(), cache.JSONCodec[float64]())
+	typed := cache.NewTyped(c, cache.StringCodec[string](), cache.JSONCodec[float64]())
 	loads := 0
 	load := func(context.Context) (float64, time.Duration, error) { loads++; return 1.5, time.Hour, nil }
 	for range 2 {
@@ -59,5 +62,29 @@ func TestTyped(t *testing.T) {
 	}
 	if info, _ := c.Peek([]byte("sum")); info.TTL == 0 {
 		t.Error("Update lost the TTL")
+	}
+	if got, err := typed.GetOrLoad(t.Context(), "undecodable", load); got != 1.5 || err != nil || loads != 2 {
+		t.Errorf("in place of bad JSON: %v, %v after %d loads", got, err, loads)
+	}
+}
+
+func TestJSONKeysNeverPassForOneAnother(t *testing.T) {
+	type id struct {
+		Shop string
+		user int
+	}
+	typed := cache.NewTyped(newCache(t, mib), cache.JSONCodec[id](), cache.IntCodec[int]())
+	whole := id{Shop: "\ufffd"}
+	must(t, typed.Set(whole, 1, 0))
+	for _, lossy := range []id{{Shop: "\ufffd", user: 7}, {Shop: "\xff"}} {
+		if err := typed.Set(lossy, 2, 0); err == nil || !strings.Contains(err.Error(), "export its fields") {
+			t.Errorf("Set(%+v) = %v", lossy, err)
+		}
+		if got, ok := typed.Get(lossy); ok {
+			t.Errorf("%+v has the value %d", lossy, got)
+		}
+	}
+	if got, _ := typed.Get(whole); got != 1 {
+		t.Errorf("the value became %d", got)
 	}
 }

@@ -44,7 +44,7 @@ func BenchmarkCache(b *testing.B) {
 	defer c.Close()
 	key, absent, fresh := []byte("key"), []byte("absent"), make([]byte, 8)
 	value, dst, keys := make([]byte, 256), make([]byte, 256), [][]byte{key, absent}
-	typed := cache.NewTyped(c, cache.StringCodec(), cache.IntCodec[int64]())
+	typed := cache.NewTyped(c, cache.StringCodec[string](), cache.IntCodec[int64]())
 	load := func(ctx context.Context) ([]byte, time.Duration, error) { return value, 0, ctx.Err() }
 	var n uint64
 	benchmark(b,
