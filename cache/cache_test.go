@@ -204,26 +204,36 @@ func TestVersions(t *testing.T) {
 	for _, size := range []int{10, 100 * kib} {
 		c, k := newCache(t, mib), key(0)
 		must(t, c.Set(k, value(1, size), 0))
-		wantError(t, c.DeleteIfVersion(k, 0), cache.ErrChanged)
+		swap := func(version uint64) (swapped bool) {
+			must(t, c.Update(k, func(old cache.Item, _ bool) (cache.Item, cache.Action) {
+				if swapped = old.Version == version; !swapped {
+					return old, cache.Keep
+				}
+				return cache.Item{Value: value(2, size)}, cache.Store
+			}))
+			return swapped
+		}
 		first, err := c.Version(k)
 		must(t, err)
 		must(t, c.Touch(k, time.Hour))
-		if _, info, _ := c.Lookup(nil, k); first == 0 || info.Version != first {
+		if _, info, _ := lookup(c, k); first == 0 || info.Version != first {
 			t.Fatalf("version %d became %d", first, info.Version)
 		}
 		wantValue(t, c, k, value(1, size))
 
-		second, err := c.SetWith(k, value(2, size), cache.SetOptions{IfVersion: first})
+		if !swap(first) || swap(first) {
+			t.Error("a version is not good for exactly one swap")
+		}
+		second, err := c.Version(k)
 		must(t, err)
-		_, err = c.SetWith(k, value(3, size), cache.SetOptions{IfVersion: first})
-		wantError(t, err, cache.ErrChanged)
 
 		c.Clear()
 		must(t, c.Set(k, value(2, size), 0))
 		third, err := c.Version(k)
 		must(t, err)
-		wantError(t, c.DeleteIfVersion(k, second), cache.ErrChanged)
-		must(t, c.DeleteIfVersion(k, third))
+		if swap(first) || swap(second) || !swap(third) {
+			t.Errorf("after Clear, %d and %d were followed by %d", first, second, third)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -193,7 +194,9 @@ func TestUpdateMeetsOtherWrites(t *testing.T) {
 	wantValue(t, c, k, []byte("+"))
 
 	_, err = update(func(int) { must(t, c.Touch(k, time.Hour)) })
-	wantError(t, err, cache.ErrChanged)
+	if err == nil || !strings.Contains(err.Error(), "changed 1000 times") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestOneSetSupersedesOnlyOneUpdate(t *testing.T) {

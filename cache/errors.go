@@ -18,9 +18,6 @@ var (
 	ErrNotFound = errors.New("cache: key not found")
 	// ErrExists means that a call needed the key to be absent.
 	ErrExists = errors.New("cache: key exists")
-	// ErrChanged means that the entry does not have the version that a call
-	// needed, or that it changed under every attempt of an Update.
-	ErrChanged = errors.New("cache: the entry has changed")
 
 	// ErrInCallback is returned instead of a deadlock or an endless recursion.
 	ErrInCallback = errors.New("cache: not allowed inside a callback")

@@ -70,7 +70,7 @@ func (m *machine) current(t *rapid.T, ns int, k []byte) *modelEntry {
 	if e != nil && !e.deadline.IsZero() && !time.Now().Before(e.deadline) {
 		e = nil
 	}
-	got, info, ok := m.spaces[ns].Lookup(nil, k)
+	got, info, ok := lookup(m.spaces[ns], k)
 	switch {
 	case e == nil && ok:
 		t.Fatalf("%s should be absent", k)

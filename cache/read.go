@@ -32,19 +32,9 @@ func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
 	return c.read(dst, key, nil)
 }
 
-// Lookup is Get, and also describes the entry.
-func (c *Cache) Lookup(dst, key []byte) ([]byte, Info, bool) {
-	q := query{maxBytes: MaxValueBytes}
-	dst, ok := c.read(dst, key, &q)
-	if !ok {
-		return dst, Info{}, false
-	}
-	return dst, q.info, true
-}
-
-// LookupInto is a Lookup that never allocates. It copies the value to the start
-// of buf if it fits. If Info.ValueBytes is over len(buf), it copies nothing and
-// counts no hit, and the caller may try again with more room.
+// LookupInto is a Get that describes the entry and never allocates. It copies the
+// value to the start of buf if it fits. If Info.ValueBytes is over len(buf), it
+// copies nothing and counts no hit, and the caller may try again with more room.
 func (c *Cache) LookupInto(buf, key []byte) (Info, bool) {
 	q := query{maxBytes: len(buf)}
 	if _, ok := c.read(buf[:0:len(buf)], key, &q); !ok {

@@ -385,7 +385,7 @@ func TestStoredFormats(t *testing.T) {
 		}
 		for i := range entries {
 			k, v, opts := entry(i)
-			got, info, ok := spaces[i/8%2].Lookup(nil, k)
+			got, info, ok := lookup(spaces[i/8%2], k)
 			if !ok || string(got) != string(v) || info.Flags != opts.Flags || (info.Version != 0) != opts.Versioned ||
 				info.TTL.Round(time.Hour) != max(0, opts.TTL-24*time.Hour) {
 				t.Errorf("%s: entry %d is %+v, %v", folder, i, info, ok)

@@ -36,9 +36,6 @@ type SetOptions struct {
 	Flags uint32
 	// If makes the write depend on whether the key is present.
 	If Condition
-	// IfVersion, unless zero, makes the write fail with ErrNotFound or
-	// ErrChanged if the entry does not have this version.
-	IfVersion uint64
 	// Versioned gives the entry a version at once.
 	Versioned bool
 }
@@ -50,7 +47,7 @@ type SetOptions struct {
 func (c *Cache) SetWith(key, value []byte, opts SetOptions) (version uint64, err error) {
 	w := write{
 		op: opStore, key: key, value: value,
-		cond: opts.If, ifVersion: opts.IfVersion, keepTTL: opts.KeepTTL, versioned: opts.Versioned,
+		cond: opts.If, keepTTL: opts.KeepTTL, versioned: opts.Versioned,
 	}
 	w.meta.Flags = opts.Flags
 	if opts.If > IfPresent {
@@ -69,16 +66,6 @@ func (c *Cache) Delete(key []byte) bool {
 	return c.store.apply(c.ns, &w) == nil || w.home != 0 && c.store.wasOnDisk(w.home, key)
 }
 
-// DeleteIfVersion removes key if it has that version, and otherwise fails with
-// ErrNotFound or ErrChanged.
-func (c *Cache) DeleteIfVersion(key []byte, version uint64) error {
-	if version == 0 {
-		version = noVersion
-	}
-	w := write{op: opRemove, key: key, ifVersion: version}
-	return c.store.apply(c.ns, &w)
-}
-
 // Touch gives an entry a new time to live, or none if ttl is zero. It counts as
 // a use and keeps the version. If key is absent it returns ErrNotFound.
 func (c *Cache) Touch(key []byte, ttl time.Duration) error {
@@ -94,9 +81,9 @@ func (c *Cache) Touch(key []byte, ttl time.Duration) error {
 // key never has again. If key is absent it returns ErrNotFound.
 //
 // An entry gets its version, which costs 8 bytes, when it is first asked for
-// one. From then on Lookup and Peek report it too, until a Set replaces it on
-// disk. To compare and swap, ask for the version, read the value, and call
-// SetWith with IfVersion.
+// one. From then on LookupInto, Peek and Update report it too, until a Set
+// replaces it on disk. To compare and swap, ask for the version, read the value,
+// and write with an Update that checks Item.Version.
 func (c *Cache) Version(key []byte) (uint64, error) {
 	w := write{op: opVersion, key: key}
 	if err := c.store.apply(c.ns, &w); err != nil {
@@ -129,7 +116,7 @@ func (s *store) set(ns *namespace, w *write, ttl time.Duration) error {
 }
 
 func isUnmetCondition(err error) bool {
-	return errors.Is(err, ErrExists) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrChanged)
+	return errors.Is(err, ErrExists) || errors.Is(err, ErrNotFound) || errors.Is(err, errChanged)
 }
 
 func keyTooLarge(n int) error {

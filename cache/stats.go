@@ -22,7 +22,7 @@ type Stats struct {
 	Entries int64
 	// PayloadBytes is the sum of the lengths of the keys and values in RAM.
 	PayloadBytes int64
-	// Hits and Misses count the calls of Get, Lookup, LookupInto, View and GetOrLoad.
+	// Hits and Misses count the calls of Get, LookupInto, View and GetOrLoad.
 	Hits, Misses int64
 	// Evictions counts live entries that left the cache to make room.
 	Evictions int64

@@ -66,7 +66,7 @@ func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
 			w := write{op: opRecall, key: e.Key, value: e.Value, meta: e.Meta, used: q.recalls > 1}
 			w.home = q.home
 			err := s.applyInRAM(ns, &w)
-			settled = err == nil || errors.Is(err, ErrChanged)
+			settled = err == nil || errors.Is(err, errChanged)
 		}
 	}
 	if q.recalls++; q.recalls <= maxRecalls {
@@ -86,7 +86,7 @@ func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
 // putRecalled is the attempt at an opRecall.
 func (s *store) putRecalled(sh *shard, ns *namespace, w *write, found bool, supplied *lane) error {
 	if found || s.disk.Find(w.hash, ns.id) != w.home {
-		return ErrChanged
+		return errChanged
 	}
 	err := s.put(sh, ns, w, false, nil, supplied)
 	if err == nil {

@@ -117,7 +117,6 @@ func TestTierIndexTakesAtMostHalf(t *testing.T) {
 func TestEveryCallSeesTheDisk(t *testing.T) {
 	v := value(7, 100)
 	stored := cache.Info{TTL: time.Hour, Flags: 9, ValueBytes: len(v)}
-	unchanged := func(err error) bool { return errors.Is(err, cache.ErrExists) || errors.Is(err, cache.ErrChanged) }
 	for name, call := range map[string]func(c *cache.Cache, k []byte, version uint64) bool{
 		"Peek": func(c *cache.Cache, k []byte, version uint64) bool {
 			info, _ := c.Peek(k)
@@ -151,12 +150,9 @@ func TestEveryCallSeesTheDisk(t *testing.T) {
 			_, ok := c.Get(nil, k)
 			return !ok && c.Stats().Expirations == 1
 		},
-		"DeleteIfVersion": func(c *cache.Cache, k []byte, version uint64) bool {
-			return unchanged(c.DeleteIfVersion(k, version+1)) && c.DeleteIfVersion(k, version) == nil
-		},
 		"IfAbsent": func(c *cache.Cache, k []byte, _ uint64) bool {
 			_, err := c.SetWith(k, nil, cache.SetOptions{If: cache.IfAbsent})
-			return unchanged(err)
+			return errors.Is(err, cache.ErrExists)
 		},
 		"KeepTTL": func(c *cache.Cache, k []byte, _ uint64) bool {
 			_, err := c.SetWith(k, nil, cache.SetOptions{KeepTTL: true})

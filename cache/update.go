@@ -44,7 +44,7 @@ var updateClaims = sync.Pool{New: func() any { return new(claim) }}
 // If a plain Set of the key comes during fn, the Update may count as having come
 // just before it, and so leave no trace. After any other write, fn is called
 // again, so it should have no side effects; after 1,000 such calls Update gives
-// up with ErrChanged.
+// up with an error.
 func (c *Cache) Update(key []byte, fn func(old Item, found bool) (Item, Action)) error {
 	s, hash := c.store, c.ns.hash(key)
 	sh := s.shard(hash)
@@ -74,7 +74,7 @@ func (c *Cache) Update(key []byte, fn func(old Item, found bool) (Item, Action))
 	}()
 
 	for range maxUpdateAttempts {
-		if err := s.update(sh, cl, buf, fn); !errors.Is(err, ErrChanged) {
+		if err := s.update(sh, cl, buf, fn); !errors.Is(err, errChanged) {
 			return err
 		}
 		sh.mu.Lock()
@@ -84,10 +84,10 @@ func (c *Cache) Update(key []byte, fn func(old Item, found bool) (Item, Action))
 			return nil
 		}
 	}
-	return fmt.Errorf("%w %d times during one Update; does the callback write to its own key?", ErrChanged, maxUpdateAttempts)
+	return fmt.Errorf("cache: the entry changed %d times during one Update; does the callback write to its own key?", maxUpdateAttempts)
 }
 
-// update makes one attempt, and returns ErrChanged if the claim was spoiled.
+// update makes one attempt, and returns errChanged if the claim was spoiled.
 func (s *store) update(sh *shard, cl *claim, buf *[]byte, fn func(Item, bool) (Item, Action)) error {
 	if s.closed.Load() {
 		return ErrClosed

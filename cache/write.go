@@ -3,7 +3,6 @@ package cache
 import (
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
 
 	"github.com/tare/tare/cache/internal/arena"
@@ -20,8 +19,9 @@ const (
 	opRecall  // store what was read from disk, if that is still current
 )
 
-// noVersion is one that no entry has.
-const noVersion = math.MaxUint64
+// errChanged means that another write came between a read and the write that
+// depends on it.
+var errChanged = errors.New("the entry has changed")
 
 // errNoSegment means that a lane's open segment is too full for a write.
 var errNoSegment = errors.New("the open segment is full")
@@ -37,9 +37,8 @@ type write struct {
 	versioned  bool
 	used       bool // a new entry is to survive its first sweep
 
-	cond      Condition
-	ifVersion uint64
-	claim     *claim // if set, the write needs it to be intact
+	cond  Condition
+	claim *claim // if set, the write needs it to be intact
 
 	search
 
@@ -48,12 +47,12 @@ type write struct {
 
 // blind reports whether the outcome is the same whatever the key held before.
 func (w *write) blind() bool {
-	return w.op == opStore && w.cond == Always && w.ifVersion == 0 && w.claim == nil && !w.keepTTL
+	return w.op == opStore && w.cond == Always && w.claim == nil && !w.keepTTL
 }
 
 // needsOld reports whether an entry on disk has to be read first.
 func (w *write) needsOld() bool {
-	return w.op == opTouch || w.op == opVersion || w.cond != Always || w.ifVersion != 0 || w.keepTTL
+	return w.op == opTouch || w.op == opVersion || w.cond != Always || w.keepTTL
 }
 
 func (s *store) apply(ns *namespace, w *write) error {
@@ -167,13 +166,11 @@ func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
 func (w *write) check(found bool, old *entry) error {
 	switch {
 	case w.claim != nil && w.claim.state != intact:
-		return ErrChanged
+		return errChanged
 	case found && w.cond == IfAbsent:
 		return ErrExists
-	case !found && (w.cond == IfPresent || w.ifVersion != 0):
+	case !found && w.cond == IfPresent:
 		return ErrNotFound
-	case w.ifVersion != 0 && w.ifVersion != old.meta.Version:
-		return ErrChanged
 	}
 	return nil
 }
