@@ -1,13 +1,18 @@
 package cache
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/tare/tare/cache/internal/index"
 )
 
-// resizePatience is how long a Resize lets the disk set its pace.
-const resizePatience = 5 * time.Second
+const (
+	// resizePatience is how long a Resize lets the disk set its pace.
+	resizePatience = 5 * time.Second
+	// hungAfter is how long it waits for a disk that finishes nothing.
+	hungAfter = 10 * time.Second
+)
 
 // Resize changes the cap, and undoes any Shed. When it returns, the cache holds
 // no more than maxBytes, and the rest is back with the system. The entries
@@ -17,7 +22,9 @@ const resizePatience = 5 * time.Second
 // returns ErrInCallback.
 //
 // With a disk tier, it spends up to five seconds letting the disk take what
-// leaves RAM. It also waits for any I/O whose buffers it has to free.
+// leaves RAM. It also waits for any I/O whose buffers it has to free. If the
+// disk finishes none for ten seconds, Resize frees all else and returns an error;
+// the cap is then what it could reach.
 func (c *Cache) Resize(maxBytes int64) error {
 	if err := checkCap(maxBytes); err != nil {
 		return err
@@ -30,20 +37,34 @@ func (c *Cache) Resize(maxBytes int64) error {
 			return ErrClosed
 		}
 		s.maxBytes.Store(max(maxBytes, s.maxBytes.Load()))
-		waitUntil := time.Now().Add(resizePatience)
-		for step := int64(0); step != maxBytes; {
-			// By halves, so that the tier's queue stays in scale with what is evicted.
-			for step = maxBytes; s.disk != nil && 2*step < s.memory.budget.Held(); {
-				step *= 2
-			}
-			// With nothing pinned, only other writers and the disk can be in the way.
-			for !s.setLimit(step, waitUntil) {
-				time.Sleep(time.Millisecond)
+		err := s.resize(maxBytes)
+		s.maxBytes.Store(s.memory.budget.Limit())
+		return err
+	})
+}
+
+// resize needs sizeMu, and that nothing is pinned.
+func (s *store) resize(maxBytes int64) error {
+	waitUntil := time.Now().Add(resizePatience)
+	for step := int64(0); step != maxBytes; {
+		// By halves, so that the tier's queue stays in scale with what is evicted.
+		for step = maxBytes; s.disk != nil && 2*step < s.memory.budget.Held(); {
+			step *= 2
+		}
+		// Only other writers and the disk can be in the way.
+		for last, since := int64(0), time.Now(); !s.setLimit(step, waitUntil); time.Sleep(time.Millisecond) {
+			if held := s.awaitingDisk(); held != last || held == 0 {
+				last, since = held, time.Now()
+			} else if time.Since(since) > hungAfter {
+				if s.setLimit(maxBytes, time.Time{}) {
+					return nil
+				}
+				return fmt.Errorf("cache: the cap is %d bytes and not %d, as the disk has held on to its buffers for %v: resize again once it responds",
+					s.memory.budget.Limit(), maxBytes, hungAfter)
 			}
 		}
-		s.maxBytes.Store(maxBytes)
-		return nil
-	})
+	}
+	return nil
 }
 
 // Shed returns about that many bytes to the system, for a process that is short

@@ -66,7 +66,7 @@ func (s *store) open(opts Options, w world) (err error) {
 	saved.Restore(s.disk, disk.Sink{
 		FreeBytes: opts.MaxBytes - s.memory.budget.Held(), Fund: fund, Borrow: s.borrow, Store: s.restore,
 	})
-	return saved.Finish()
+	return saved.Finish(s.disk)
 }
 
 func (s *store) restore(e disk.Entry, used bool) {

@@ -158,3 +158,84 @@ func TestEvictionCarriesNothingPastClear(t *testing.T) {
 		t.Errorf("%+v and %+v", c.Stats(), other.Stats())
 	}
 }
+
+func TestResizeGivesUpOnAHungDisk(t *testing.T) {
+	for _, op := range []simfs.Op{simfs.OpRead, simfs.OpWrite} {
+		synctest.Test(t, func(t *testing.T) {
+			fs := simfs.New()
+			c := openOn(t, fs, tiered(8*mib, 64*mib))
+			pour(t, c, 0, 12, mib)
+			hung := make(chan struct{})
+			fs.SetHook(func(call simfs.Call) error {
+				if call.Op == op {
+					<-hung
+				}
+				return nil
+			})
+			var wg sync.WaitGroup
+			wg.Go(func() { c.Get(nil, key(0)) })
+			synctest.Wait()
+			fill(t, c, 100, 1600, 4000)
+			start := time.Now()
+			err := c.Resize(mib)
+			if st := c.Stats(); err == nil || time.Since(start) > 16*time.Second || st.UsedBytes > st.MaxBytes || st.MaxBytes > 5*mib {
+				t.Errorf("with %v hung, Resize returned %v after %v: %+v", op, err, time.Since(start), st)
+			}
+			close(hung)
+			wg.Wait()
+			if must(t, c.Resize(mib)); c.Stats().UsedBytes > mib {
+				t.Errorf("%+v", c.Stats())
+			}
+		})
+	}
+}
+
+func TestQueueStretchesForADiskThatStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := simfs.New()
+		c, next := openOn(t, fs, tiered(4*mib, 64*mib)), 0
+		keepUp := func() { pour(t, c, next, next+1000, 4000); next += 1000 }
+		// A stall of twice the queue's share.
+		stall := func() (dropped int64) {
+			before := c.Stats().Disk.Dropped
+			slowDown(fs, simfs.OpWrite, time.Second)
+			fill(t, c, next, next+250, 4000)
+			next += 250
+			fs.SetHook(nil)
+			c.Settle()
+			return c.Stats().Disk.Dropped - before
+		}
+		keepUp()
+		usual := c.Stats().PayloadBytes
+		if stall() == 0 {
+			t.Fatal("the first stall was too short to prove anything")
+		}
+		keepUp()
+		if dropped, st := stall(), c.Stats(); dropped != 0 || st.Disk.IndexBytes+st.Disk.BufferBytes > 2*mib || st.UsedBytes > 4*mib {
+			t.Errorf("the second stall dropped %d: %+v", dropped, st)
+		}
+		time.Sleep(time.Minute)
+		if keepUp(); c.Stats().PayloadBytes < usual*9/10 {
+			t.Errorf("RAM held %d bytes before the stalls: %+v", usual, c.Stats())
+		}
+	})
+}
+
+func TestStretchedQueueGivesWayToTheIndex(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := simfs.New()
+		c := openOn(t, fs, tiered(2*mib, 64*mib))
+		for round := range 2 { // the second fills the stretch
+			pour(t, c, 1000*round, 1000*round+500, 4000)
+			slowDown(fs, simfs.OpWrite, time.Second)
+			fill(t, c, 1000*round+500, 1000*round+700, 4000)
+			fs.SetHook(nil)
+			c.Settle()
+		}
+		before := c.Stats().Disk
+		pour(t, c, 2000, 2000+scaled(42_000), 100)
+		if d := c.Stats().Disk; before.BufferBytes <= 320*kib || d.Dropped != before.Dropped || d.IndexFull || d.IndexBytes+d.BufferBytes > mib {
+			t.Errorf("%+v became %+v", before, d)
+		}
+	})
+}

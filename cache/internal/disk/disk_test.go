@@ -154,7 +154,7 @@ func FuzzState(f *testing.F) {
 				t.Error("a record was read from a file that does not exist")
 			}
 		}
-		if err := saved.Finish(); err != nil {
+		if err := saved.Finish(tier); err != nil {
 			t.Error(err)
 		}
 	})

@@ -23,12 +23,13 @@ type Saved struct {
 	LastVersion uint64
 	Namespaces  []Namespace
 
-	folder  *Folder
-	summary summary
-	state   vfs.File
-	decoder *decoder // nil if there is nothing to restore
-	extents []extent // oldest first, and only those that no tier adopted
-	adopted []extent
+	folder    *Folder
+	summary   summary
+	state     vfs.File
+	decoder   *decoder // nil if there is nothing to restore
+	extents   []extent // oldest first, and only those that no tier adopted
+	adopted   []extent
+	undeleted []extent
 	// resumable means that the newest file is a plain one, and ends where the log does.
 	resumable bool
 }
@@ -57,7 +58,11 @@ func (f *Folder) Load(now time.Time) (*Saved, error) {
 	for _, file := range listing {
 		start, isLog := parseLogName(file.Name)
 		vouched := slices.ContainsFunc(s.extents, func(e extent) bool { return e.start == start })
-		if file.Mode.IsRegular() && (isLog && !vouched || file.Name == newStateName) {
+		switch {
+		case !file.Mode.IsRegular():
+		case isLog && !vouched:
+			s.discard(extent{start, file.Size})
+		case file.Name == newStateName:
 			f.note(f.remove(file.Name))
 		}
 		if last := (extent{start, file.Size}); isLog && vouched && file.Mode.IsRegular() && last.end() == s.summary.Head {
@@ -65,6 +70,14 @@ func (f *Folder) Load(now time.Time) (*Saved, error) {
 		}
 	}
 	return s, nil
+}
+
+// discard deletes a file of the log, or notes that it is still there.
+func (s *Saved) discard(e extent) {
+	if err := s.folder.remove(logName(e.start)); err != nil {
+		s.folder.note(err)
+		s.undeleted = append(s.undeleted, e)
+	}
 }
 
 // open reads up to the first end mark.
@@ -166,7 +179,8 @@ func (t *Tier) adopt(s *Saved) (last *file) {
 
 // Finish deletes the state file for good. Until that has succeeded the cache
 // must take no write: after a crash, the state would bring back the old value.
-func (s *Saved) Finish() error {
+// t may be nil.
+func (s *Saved) Finish(t *Tier) error {
 	f := s.folder
 	s.closeState()
 	err := f.remove(stateName)
@@ -178,7 +192,12 @@ func (s *Saved) Finish() error {
 		return fmt.Errorf("cache: cannot use the folder %s: %w", f.dir, err)
 	}
 	for _, e := range s.extents {
-		f.note(f.remove(logName(e.start)))
+		s.discard(e)
+	}
+	if t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.undeleted = append(t.undeleted, s.undeleted...)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"math/bits"
+	"time"
 
 	"github.com/tare/tare/cache/internal/arena"
 	"github.com/tare/tare/internal/sys"
@@ -10,10 +11,19 @@ import (
 // Put runs in the middle of an eviction, when the cache has no memory to spare.
 // So the tier is granted its memory ahead: the whole queue, and enough for the
 // index to grow by a few segments' entries.
+//
+// Nor can the queue grow during a stall, as its memory would come from evicting
+// into it. But a disk that stalls does so again. So after one, the queue
+// stretches into what the index is not using of the tier's half.
 
 const (
 	// maxQueueBytes rides out a stall of 100 ms at 300 MB/s.
 	maxQueueBytes = 32 << 20
+
+	// The stretch is at most this and a quarter of the cache's memory, and is given
+	// back once the disk has kept up for stretchTime.
+	maxStretchBytes = 3 * maxQueueBytes
+	stretchTime     = time.Minute
 
 	// minIndexBytes is a leaf for each partition, and the margin.
 	minIndexBytes = (partitions + 8) * (leafBytes + refBytes)
@@ -75,8 +85,47 @@ func (t *Tier) age(s shares) shares {
 	return s
 }
 
-// reshare calls change under mu, and returns the new shares.
-func (t *Tier) reshare(change func(shares) shares) shares {
+// A stretch is what the queue has beyond its share.
+type stretch struct {
+	bytes     int64
+	stalledAt time.Time
+}
+
+// queueLimit is how long the queue may be.
+func (t *Tier) queueLimit() int64 { return t.shares.queueBytes + t.stretch.bytes }
+
+// noteBacklog is called when a block has been written. The queue stretches only
+// while the disk keeps up, as more would not help one that is always behind, and
+// by a block at a time, which one Set can evict.
+func (t *Tier) noteBacklog() {
+	s, block := t.shares, int64(t.shares.blockBytes)
+	switch backlog := t.head.Load() - t.queue.blocks[0].end(); {
+	case backlog > s.queueBytes/2:
+		t.stretch.stalledAt = time.Now()
+	case backlog < block:
+		t.stretch.bytes += block
+		t.fitStretch()
+	}
+}
+
+// fitStretch takes back what the index is about to need, and all if the disk has
+// not stalled of late.
+func (t *Tier) fitStretch() {
+	s, room := t.shares, int64(0)
+	if t.stretch.bytes > 0 && time.Since(t.stretch.stalledAt) < stretchTime {
+		room = min(s.indexBytes-t.indexGrant(s), s.limitBytes/4, maxStretchBytes) / int64(s.blockBytes) * int64(s.blockBytes)
+	}
+	t.stretch.bytes = min(t.stretch.bytes, room)
+}
+
+// indexGrant is the memory that the index has, and is about to need.
+func (t *Tier) indexGrant(s shares) int64 {
+	n := t.index.leafCount.Load()*(leafBytes+refBytes) + s.aheadBytes
+	return min(s.indexBytes, n/grantStepBytes*grantStepBytes+grantStepBytes)
+}
+
+// reshare calls change under mu, and returns the new shares and queueLimit.
+func (t *Tier) reshare(change func(shares) shares) (_ shares, queueBytes int64) {
 	t.mu.Lock()
 	old := t.shares
 	s := change(old)
@@ -87,10 +136,11 @@ func (t *Tier) reshare(change func(shares) shares) shares {
 	if s.indexBytes > old.indexBytes {
 		t.indexFull = false
 	}
-	if s != old {
+	if t.fitStretch(); s != old {
 		t.index.maxLeaves.Store(s.indexBytes / (leafBytes + refBytes))
 		t.changed.Broadcast()
 	}
+	queueBytes = t.queueLimit()
 	t.mu.Unlock()
 
 	for shrunk := s.indexBytes < old.indexBytes; shrunk && t.tail.Load() < t.head.Load(); {
@@ -103,7 +153,7 @@ func (t *Tier) reshare(change func(shares) shares) shares {
 		t.indexFull = true
 		t.mu.Unlock()
 	}
-	return s
+	return s, queueBytes
 }
 
 // Balance takes from the cache's budget what the tier lacks, or returns what it
@@ -111,9 +161,11 @@ func (t *Tier) reshare(change func(shares) shares) shares {
 func (t *Tier) Balance(from *arena.Budget) bool {
 	t.balanceMu.Lock()
 	defer t.balanceMu.Unlock()
-	s := t.reshare(t.age)
-	index := t.index.leafCount.Load()*(leafBytes+refBytes) + s.aheadBytes
-	want := int64(s.poolBytes) + s.queueBytes + min(s.indexBytes, index/grantStepBytes*grantStepBytes+grantStepBytes)
+	s, queueBytes := t.reshare(t.age)
+	want := min(int64(s.poolBytes)+queueBytes+t.indexGrant(s), s.limitBytes/2)
+	if t.queue.memory.Held() > queueBytes {
+		t.queue.memory.Trim(0)
+	}
 
 	have := t.budget.Limit()
 	for have < want && from.Take(int(min(want-have, grantStepBytes))) {
@@ -122,9 +174,7 @@ func (t *Tier) Balance(from *arena.Budget) bool {
 	t.budget.Approach(have)
 	t.pool.approach(s.poolBytes, &t.budget)
 	if have > want {
-		if t.index.leaves.Trim(0); t.queue.memory.Held() > s.queueBytes {
-			t.queue.memory.Trim(0)
-		}
+		t.index.leaves.Trim(0)
 		t.budget.Approach(want)
 		for spare := have - t.budget.Limit(); spare > 0; spare -= grantStepBytes {
 			from.Give(int(min(spare, grantStepBytes)))
@@ -137,9 +187,9 @@ func (t *Tier) Balance(from *arena.Budget) bool {
 // beyond its half, after Fit has made that smaller.
 func (t *Tier) ExcessBytes() int64 {
 	t.mu.Lock()
-	s := t.shares
+	s, queueBytes := t.shares, t.queueLimit()
 	t.mu.Unlock()
-	buffers := max(0, t.queue.memory.Held()-s.queueBytes) + max(0, t.pool.heldBytes()-int64(s.poolBytes))
+	buffers := max(0, t.queue.memory.Held()-queueBytes) + max(0, t.pool.heldBytes()-int64(s.poolBytes))
 	return max(0, min(buffers, t.budget.Limit()-s.limitBytes/2))
 }
 

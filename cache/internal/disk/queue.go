@@ -62,7 +62,7 @@ func (t *Tier) extend(end int64) bool {
 	if len(q.blocks) > 0 {
 		from, to = q.blocks[0].start, q.blocks[len(q.blocks)-1].end()
 	}
-	if end > to && end-from > t.shares.queueBytes {
+	if end > to && end-from > t.queueLimit() {
 		return false
 	}
 	for to < end {

@@ -35,6 +35,58 @@ func (t *Tier) reap() {
 	}
 }
 
+// reaping reports whether room is being made, or is about to be.
+func (t *Tier) reaping() bool {
+	return t.nextToRetire() > 0 || t.retired < t.tail.Load() || t.spentFile() >= 0 || t.deleting
+}
+
+// occupiedBytes is what counts against maxBytes.
+func (t *Tier) occupiedBytes() int64 {
+	n := t.usedBytes
+	for _, e := range t.undeleted {
+		n += e.bytes
+	}
+	return n
+}
+
+// awaitRoom waits until the files may grow by n bytes, and lets go of mu
+// meanwhile. The reaper leaves undeleted files out of its count: where nothing
+// can be deleted, it would retire the whole log at once. So they are made up for
+// here, by one file for each try at writing.
+func (t *Tier) awaitRoom(n int64) (err error) {
+	for retired := false; t.occupiedBytes()+n > t.maxBytes; {
+		switch {
+		case t.reaping() || len(t.undeleted) == 0:
+			t.changed.Wait()
+		case err == nil:
+			err = t.deleteAgain()
+		case !retired && len(t.files) > 0:
+			end := t.files[0].end()
+			t.mu.Unlock()
+			t.retire(end)
+			t.mu.Lock()
+			retired = true
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteAgain lets go of mu meanwhile.
+func (t *Tier) deleteAgain() (last error) {
+	for _, e := range slices.Clone(t.undeleted) {
+		t.mu.Unlock()
+		err := t.folder.remove(logName(e.start))
+		if t.mu.Lock(); err != nil {
+			last = err
+		} else {
+			t.undeleted = slices.DeleteFunc(t.undeleted, func(other extent) bool { return other == e })
+		}
+	}
+	return last
+}
+
 // spentFile returns a file that holds nothing alive, or -1.
 func (t *Tier) spentFile() int {
 	return slices.IndexFunc(t.files, func(f *file) bool { return f.bytes == 0 || f.end() <= t.retired })
@@ -100,6 +152,9 @@ func (t *Tier) deleteFile(i int) {
 	t.mu.Lock()
 	if t.usedBytes, t.deleting = t.usedBytes-f.bytes, false; err != nil {
 		t.fail(fmt.Errorf("cache: cannot delete a file of the disk tier: %w", err))
+		if f.bytes > 0 {
+			t.undeleted = append(t.undeleted, f.extent)
+		}
 	}
 	t.changed.Broadcast()
 }

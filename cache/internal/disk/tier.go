@@ -13,7 +13,7 @@
 // against any read or write in flight. Two keys with the same 38 bits share a
 // slot: one of them is evicted, and a read compares the whole key.
 //
-// An entry that is read returns to RAM, and its slot is shadowed. If it is
+// When an entry returns to RAM, its slot is shadowed. If it is
 // evicted again unchanged, the slot is uncovered and nothing is written.
 //
 // The caller makes the calls for one key under that key's lock, except those
@@ -67,10 +67,12 @@ type Tier struct {
 	changed   sync.Cond
 	shares    shares
 	era       era
+	stretch   stretch
 	queue     queue
-	files     []*file // oldest first
-	usedBytes int64
-	retired   int64 // no slot is before this position
+	files     []*file  // oldest first
+	usedBytes int64    // by files
+	undeleted []extent // hold nothing alive, but take room all the same
+	retired   int64    // no slot is before this position
 	failure   error
 	retryAt   time.Time
 	indexFull bool
@@ -220,7 +222,7 @@ func (t *Tier) Stats() Stats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return Stats{
-		MaxBytes: t.maxBytes, UsedBytes: t.usedBytes,
+		MaxBytes: t.maxBytes, UsedBytes: t.occupiedBytes(),
 		MaxEntries: crowdedLeaves(t.index.maxLeaves.Load()) * usualSlots,
 		IndexBytes: indexBytes, BufferBytes: t.queue.memory.Held() + t.pool.heldBytes(),
 		Reads: t.reads.Load(), WrittenBytes: t.writtenBytes.Load(), AdmittedBytes: t.admittedBytes.Load(),
@@ -245,7 +247,7 @@ func (t *Tier) ResetCounts(namespace uint8) {
 func (t *Tier) Settle() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for t.phase == running && (t.blockDue() || t.nextToRetire() > 0 || t.retired < t.tail.Load() || t.spentFile() >= 0 || t.deleting) {
+	for t.phase == running && (t.blockDue() || t.reaping()) {
 		t.changed.Wait()
 	}
 }
@@ -277,7 +279,7 @@ func (t *Tier) Close() {
 	t.index.sweep(false, func(Place) bool { return true })
 	t.mu.Lock()
 	files := t.files
-	t.files, t.usedBytes = nil, 0
+	t.files, t.usedBytes, t.undeleted = nil, 0, nil
 	t.mu.Unlock()
 	for _, f := range files {
 		f.close()

@@ -16,14 +16,19 @@ func (t *Tier) write(current *file) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for t.phase == running || len(t.queue.blocks) > 0 {
-		if !t.blockDue() || t.usedBytes+int64(len(t.queue.blocks[0].data)) > t.maxBytes {
+		if !t.blockDue() {
 			t.changed.Wait()
 			continue
 		}
-		var err error
-		if current, err = t.writeBlock(current, t.queue.blocks[0]); err != nil {
+		err := t.awaitRoom(int64(len(t.queue.blocks[0].data)))
+		if err == nil {
+			current, err = t.writeBlock(current, t.queue.blocks[0])
+		}
+		if err != nil {
+			current = nil // the log goes on after a gap
 			t.abandonQueue(err)
 		} else {
+			t.noteBacklog()
 			t.queue.free(0, 1)
 			t.failure = nil
 		}

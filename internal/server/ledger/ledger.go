@@ -219,7 +219,7 @@ func (l *Ledger) allow(bytes int64) {
 		// Resize would evict at the disk's pace, with every client waiting.
 		l.cache.Shed(l.cache.Stats().UsedBytes - capBytes)
 	}
-	// Resize fails only once the cache is closed, when its size is no matter.
+	// Resize fails once the cache is closed, or if a hung disk keeps its buffers. The next call tries again.
 	_ = l.cache.Resize(capBytes)
 }
 
