@@ -27,7 +27,7 @@ type namespace struct {
 
 // A tally is a namespace's counts in one shard, under that shard's lock.
 type tally struct {
-	entries, payloadBytes, evictions, expirations, recalls int64
+	entries, payloadBytes, evictions, expirations, diskHits int64
 }
 
 // lookups are counted by processor, so that readers write to no shared line.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/disk"
 	"github.com/tare/tare/cache/internal/record"
 )
 
@@ -50,8 +51,8 @@ type query struct {
 }
 
 // Peek describes an entry without reading its value. It counts neither as a use
-// of the entry, nor as a hit or a miss. Like any read, it brings an entry that is
-// on disk back into RAM.
+// of the entry, nor as a hit or a miss. It brings an entry that is on disk back
+// into RAM.
 func (c *Cache) Peek(key []byte) (Info, bool) {
 	s, hash := c.store, c.ns.hash(key)
 	sh := s.shard(hash)
@@ -166,9 +167,26 @@ func (c *Cache) readLocked(hash uint64, dst, key []byte, q *query) ([]byte, bool
 	s, sh := c.store, c.store.shard(hash)
 	defer sh.unlock()
 	var e entry
-	if !s.lockAndFind(sh, c.ns, hash, key, &e) {
-		c.ns.countLookup(miss)
-		return dst, false
+	outcome := uint(miss)
+	serve := func(d disk.Entry) bool {
+		var ttl int64
+		if d.Meta.Deadline != 0 {
+			if ttl = d.Meta.Deadline - s.now(); ttl <= 0 {
+				return false
+			}
+		}
+		if q != nil {
+			// A caller who lacks the room will be back.
+			if q.info = describe(&d.Meta, ttl, len(d.Value)); len(d.Value) > q.maxBytes {
+				return false
+			}
+		}
+		dst, outcome = append(dst, d.Value...), hit
+		return true
+	}
+	if !s.lockAndServe(sh, c.ns, hash, key, &e, serve) {
+		c.ns.countLookup(outcome)
+		return dst, outcome == hit
 	}
 	if q != nil {
 		if q.info = describe(&e.meta, e.ttl, e.valueBytes()); q.info.ValueBytes > q.maxBytes {

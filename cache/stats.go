@@ -65,7 +65,7 @@ type DiskStats struct {
 
 	// Entries is those that are only on disk.
 	Entries int64
-	// Hits counts the entries that were brought back into RAM.
+	// Hits counts the entries that were read from the tier.
 	Hits int64
 }
 
@@ -104,7 +104,7 @@ func (s *store) stats(ns *namespace) Stats {
 		st.PayloadBytes += t.payloadBytes
 		st.Evictions += t.evictions
 		st.Expirations += t.expirations
-		st.Disk.Hits += t.recalls
+		st.Disk.Hits += t.diskHits
 	}
 	st.Misses, st.Hits = ns.countedLookups()
 	return st

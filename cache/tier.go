@@ -13,6 +13,9 @@ import (
 // The rest of the cache works on RAM alone. A call that needs an entry which is
 // on disk lets go of its shard, recalls the entry into RAM, and tries again.
 // Every other write just removes the key's slot from the disk's index.
+//
+// Only a Get of a key that has no ghost is served in passing. It leaves one, so
+// the next Get recalls the entry, and what is read just once displaces nothing.
 
 // errOnDisk means that a write needs the entry at its home.
 var errOnDisk = errors.New("the entry is on disk")
@@ -26,6 +29,7 @@ type search struct {
 	home    disk.Place // where the entry may be
 	foreign disk.Place // turned out to hold another key
 	recalls int
+	again   bool // the key was asked for not long ago
 }
 
 // locate reports whether there is a place worth reading. The caller holds the
@@ -37,21 +41,35 @@ func (s *store) locate(ns *namespace, hash uint64, q *search) bool {
 
 // lockAndFind is find in both tiers. It returns with the shard locked.
 func (s *store) lockAndFind(sh *shard, ns *namespace, hash uint64, key []byte, e *entry) bool {
-	for q := (search{}); ; s.recall(ns, hash, key, &q) {
-		sh.mu.Lock()
-		if sh.shut {
+	return s.lockAndServe(sh, ns, hash, key, e, nil)
+}
+
+// lockAndServe is lockAndFind, but may offer an entry on disk to serve instead.
+// If serve takes it, e is not found.
+func (s *store) lockAndServe(sh *shard, ns *namespace, hash uint64, key []byte, e *entry, serve func(disk.Entry) bool) bool {
+	for q, served := (search{}), false; ; {
+		if sh.mu.Lock(); served {
+			ns.tallies[s.shardNumber(hash)].diskHits++
+		}
+		if served || sh.shut {
 			return false
 		}
 		if found := s.find(sh, ns, hash, key, e); found || s.disk == nil || !s.locate(ns, hash, &q) {
 			return found
 		}
+		if serve != nil && !sh.index.Sight(hash) {
+			serve, q.again = nil, true
+		}
 		sh.unlock()
+		served = s.recall(ns, hash, key, &q, serve)
 	}
 }
 
 // recall reads q.home, with no lock held. Afterwards that slot is shadowed, gone,
-// or known to be another key's, unless the cache is closed.
-func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
+// or known to be another key's, unless the cache is closed or serve, which may be
+// nil, has taken the entry. That needs no second look: the record was current
+// when it was located, and never changes.
+func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search, serve func(disk.Entry) bool) (served bool) {
 	settled, expired := false, false
 	read := func(buf []byte) {
 		e, ok := s.disk.Read(q.home, buf)
@@ -62,8 +80,10 @@ func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
 			q.foreign, settled = q.home, true
 			return
 		}
-		if expired = s.expired(&e.Meta); !expired {
-			w := write{op: opRecall, key: e.Key, value: e.Value, meta: e.Meta, used: q.recalls > 1}
+		if served = serve != nil && serve(e); served {
+			settled = true
+		} else if expired = s.expired(&e.Meta); !expired {
+			w := write{op: opRecall, key: e.Key, value: e.Value, meta: e.Meta, used: q.again || q.recalls > 1}
 			w.home = q.home
 			err := s.applyInRAM(ns, &w)
 			settled = err == nil || errors.Is(err, errChanged)
@@ -81,6 +101,7 @@ func (s *store) recall(ns *namespace, hash uint64, key []byte, q *search) {
 	if !settled && !s.closed.Load() {
 		s.disk.Discard(hash, q.home, expired)
 	}
+	return served
 }
 
 // putRecalled is the attempt at an opRecall.
@@ -91,7 +112,7 @@ func (s *store) putRecalled(sh *shard, ns *namespace, w *write, found bool, supp
 	err := s.put(sh, ns, w, false, nil, supplied)
 	if err == nil {
 		s.disk.Shadow(w.hash, w.home)
-		ns.tallies[s.shardNumber(w.hash)].recalls++
+		ns.tallies[s.shardNumber(w.hash)].diskHits++
 	}
 	return err
 }

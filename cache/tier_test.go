@@ -55,6 +55,7 @@ func TestTierIO(t *testing.T) {
 	if reads := fs.Counts().Calls[simfs.OpRead]; reads > n/2+n/500 || c.Stats().Disk.Hits != n/2 {
 		t.Errorf("%d hits took %d reads", c.Stats().Disk.Hits, reads)
 	}
+	wantPoured(t, c, 0, n/2, 4*kib) // which displaces what was not yet written
 	written := fs.Counts().BytesWritten
 	wantPoured(t, c, 0, n/2, 4*kib)
 	if more := fs.Counts().BytesWritten - written; more > mib {
@@ -72,6 +73,18 @@ func TestOftenReadEntriesStayInRAM(t *testing.T) {
 	before := c.Stats().Disk.Reads
 	if wantPoured(t, c, 0, 200, 4*kib); c.Stats().Disk.Reads != before {
 		t.Errorf("a scan of the disk pushed out %d hot entries", c.Stats().Disk.Reads-before)
+	}
+}
+
+func TestEntryReadOnceStaysOnDisk(t *testing.T) {
+	c := openOn(t, simfs.New(), tiered(4*mib, 64*mib))
+	pour(t, c, 0, 9000, 2000)
+	before := c.Stats().Disk
+	wantPoured(t, c, 0, 100, 2000)
+	once := c.Stats().Disk
+	wantPoured(t, c, 0, 100, 2000)
+	if twice := c.Stats().Disk; once.Hits != 100 || once.AdmittedBytes != before.AdmittedBytes || once.Entries < before.Entries-10 || twice.Hits < 190 {
+		t.Errorf("%+v became %+v, and then %+v", before, once, twice)
 	}
 }
 
@@ -127,7 +140,13 @@ func TestEveryCallSeesTheDisk(t *testing.T) {
 			c.View(k, func(got []byte) { ok = string(got) == string(v) })
 			return ok
 		},
-		"LookupInto": func(c *cache.Cache, k []byte, _ uint64) bool {
+		"LookupInto": func(c *cache.Cache, k []byte, version uint64) bool {
+			buf := make([]byte, len(v))
+			info, ok := c.LookupInto(buf, k)
+			stored.Version = version
+			return ok && info == stored && string(buf) == string(v) && c.Stats().Hits == 1
+		},
+		"LookupInto, without room": func(c *cache.Cache, k []byte, _ uint64) bool {
 			info, _ := c.LookupInto(nil, k)
 			return info.ValueBytes == len(v)
 		},
@@ -344,6 +363,45 @@ func TestFailedDiskDegradesAndRecovers(t *testing.T) {
 			wantPoured(t, c, 2000, 3000, 4000)
 			if st := c.Stats(); st.Disk.Failure != nil || st.Disk.Errors != 5 || fs.Counts().OpenFiles > 35 {
 				t.Errorf("%d open files: %+v", fs.Counts().OpenFiles, st)
+			}
+		})
+	}
+}
+
+func TestFilesThatCannotBeDeletedStillCount(t *testing.T) {
+	for _, stuck := range []string{".log", fmt.Sprintf("%016x.log", 0x10000)} { // all, or one
+		synctest.Test(t, func(t *testing.T) {
+			fs := simfs.New()
+			refuse := func(call simfs.Call) error {
+				if call.Op == simfs.OpRemove && strings.HasSuffix(call.Name, stuck) {
+					return simfs.ErrIO
+				}
+				return nil
+			}
+			fs.SetHook(refuse)
+			c := openOn(t, fs, tiered(mib, mib))
+			for range 5 {
+				time.Sleep(time.Minute)
+				push(t, c)
+				if st := c.Stats().Disk; fs.Used() > mib || st.UsedBytes != fs.Used() {
+					t.Fatalf("the files take %d bytes: %+v", fs.Used(), st)
+				}
+			}
+			if st := c.Stats().Disk; st.Entries < 100 || st.Errors == 0 || (st.Failure != nil) != (stuck == ".log") {
+				t.Errorf("with %s stuck: %+v", stuck, st)
+			}
+
+			// The next run inherits them.
+			must(t, c.Close())
+			c = openOn(t, fs, tiered(mib, mib))
+			if c.Settle(); c.Stats().Disk.UsedBytes != fs.Used() {
+				t.Errorf("the files take %d bytes: %+v", fs.Used(), c.Stats().Disk)
+			}
+			fs.SetHook(nil)
+			time.Sleep(time.Minute)
+			pour(t, c, 0, 600, 4000)
+			if st := c.Stats().Disk; st.Failure != nil || st.Entries < 220 || fs.Used() > mib {
+				t.Errorf("once they can be deleted: %+v", st)
 			}
 		})
 	}

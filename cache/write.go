@@ -58,7 +58,7 @@ func (w *write) needsOld() bool {
 func (s *store) apply(ns *namespace, w *write) error {
 	err := s.applyInRAM(ns, w)
 	for err != nil && errors.Is(err, errOnDisk) {
-		s.recall(ns, w.hash, w.key, &w.search)
+		s.recall(ns, w.hash, w.key, &w.search, nil)
 		err = s.applyInRAM(ns, w)
 	}
 	return err

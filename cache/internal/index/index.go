@@ -21,6 +21,7 @@ package index
 
 import (
 	"math/bits"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -172,9 +173,8 @@ func (ix *Index) Reserve(hash uint64) error {
 func (ix *Index) Insert(hash uint64, loc record.Loc, used bool) {
 	t, r := ix.table(hash), ix.dir.Load().lead(hash)
 	uses := 0
-	ghosts := &t[hash%buckets].ghosts
-	// Remember about as many keys as the table holds.
-	for i := range min(len(ghosts), int(r.count)/buckets+1) {
+	ghosts := t.ghosts(hash, r)
+	for i := range ghosts {
 		if ghosts[i] == ghostOf(hash) {
 			ghosts[i], uses = 0, 1
 		}
@@ -186,11 +186,32 @@ func (ix *Index) Insert(hash uint64, loc record.Loc, used bool) {
 	r.count++
 }
 
-// Haunt leaves a ghost of an entry that is about to be evicted.
-func (ix *Index) Haunt(hash uint64) {
-	g := &ix.table(hash)[hash%buckets].ghosts
-	*g = [...]uint16{ghostOf(hash), g[0], g[1], g[2], g[3], g[4]}
+// ghosts returns those that count in a hash's bucket: in the whole table, about
+// as many as it has entries.
+func (t *table) ghosts(hash uint64, r *ref) []uint16 {
+	all := &t[hash%buckets].ghosts
+	return all[:min(len(all), int(r.count)/buckets+1)]
 }
+
+// Sight notes that a key was read elsewhere, and reports whether that is news. It
+// is not if the key was sighted or evicted of late, or if there is no table to
+// note it in.
+func (ix *Index) Sight(hash uint64) (first bool) {
+	t := ix.table(hash)
+	if t == nil {
+		return false
+	}
+	// A ghost of its own kind, which counts for as long as the bucket has it.
+	b, sighted := &t[hash%buckets], ghostOf(^hash)
+	if slices.Contains(b.ghosts[:], sighted) || slices.Contains(t.ghosts(hash, ix.dir.Load().lead(hash)), ghostOf(hash)) {
+		return false
+	}
+	b.haunt(sighted)
+	return true
+}
+
+// Haunt leaves a ghost of an entry that is about to be evicted.
+func (ix *Index) Haunt(hash uint64) { ix.table(hash)[hash%buckets].haunt(ghostOf(hash)) }
 
 // Remove unlists an entry.
 func (ix *Index) Remove(hash uint64, s Slot) {

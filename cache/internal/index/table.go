@@ -133,3 +133,8 @@ func (t *table) slots(yield func(Slot) bool) {
 }
 
 func ghostOf(hash uint64) uint16 { return max(1, uint16(hash>>ghostShift)) }
+
+func (b *bucket) haunt(ghost uint16) {
+	g := &b.ghosts
+	*g = [...]uint16{ghost, g[0], g[1], g[2], g[3], g[4]}
+}
