@@ -27,6 +27,9 @@ func TestNothingStaleWhileEverythingChanges(t *testing.T) {
 	var recalled int64
 	for round := range max(3, scaled(8)) {
 		c := openOn(t, fs, tiered(mib<<(round%3), []int64{8 * mib, 2 * mib, 16 * mib, 0}[round%4]))
+		if round%3 != 1 {
+			c.SweepAhead()
+		}
 		var finished atomic.Int32
 		var wg sync.WaitGroup
 		var spaces [clients]*cache.Cache

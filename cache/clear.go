@@ -109,7 +109,7 @@ func (s *store) compactAll() {
 	s.withoutSweeps(s.sealAll)
 	l := &s.lanes[0]
 	for range s.memory.segments.Held() / minSegmentBytes {
-		l.sweepMu.Lock()
+		l.lockSweeps()
 		freed := s.compact(l, 1)
 		l.sweepMu.Unlock()
 		if !freed {

@@ -112,6 +112,7 @@ func TestLinearizable(t *testing.T) {
 
 func linearizable(t *testing.T, c *cache.Cache, keys, calls int) {
 	const clients = 4
+	c.SweepAhead() // large values and Resize still sweep whole segments
 	kinds := []string{"set", "set", "get", "get", "get", "view", "delete", "add", "swap"}
 	sizes := []int{64, 64, 64, 1000, 1000, 6000, 70 * kib}
 	var clock atomic.Int64
@@ -160,6 +161,9 @@ func linearizable(t *testing.T, c *cache.Cache, keys, calls int) {
 func TestReadersRaceWithEverything(t *testing.T) {
 	for round := range max(2, scaled(12)) {
 		c := newCache(t, 2*mib)
+		if round%2 == 0 {
+			c.SweepAhead()
+		}
 		keys := []int{4, 300, 20_000}[round%3]
 		var done atomic.Bool
 		var hits atomic.Int64

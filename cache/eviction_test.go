@@ -45,6 +45,24 @@ func TestSetIsVisibleAtOnceInAFullCache(t *testing.T) {
 	}
 }
 
+func TestSetsShareTheSweeping(t *testing.T) {
+	const full, segments, perSegment = 16_000, 40, 128 // values of 1 KiB
+	c := newCache(t, 16*mib)
+	fill(t, c, 0, full+perSegment, kib)
+	evicted, long := c.Stats().Evictions, 0
+	for i := range segments * perSegment {
+		fill(t, c, 2*full+i, 2*full+i+1, kib)
+		before := evicted
+		if evicted = c.Stats().Evictions; evicted-before > perSegment/4 {
+			long++
+		}
+	}
+	// The index may still want a segment's memory now and then.
+	if evicted < segments*perSegment || long > 2 {
+		t.Errorf("%d Sets made long sweeps, and %d entries were evicted", long, evicted)
+	}
+}
+
 func TestScansDoNotEvictWhatIsUsed(t *testing.T) {
 	for _, size := range []int{200, 20 * kib, 400 * kib} {
 		c := newCache(t, 16*mib)

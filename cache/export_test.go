@@ -80,3 +80,6 @@ func (c *Cache) Collide(lastWord uint64) { c.ns.secrets[1] = lastWord }
 
 // BeginClear does the part of Clear that comes before RAM is emptied.
 func (c *Cache) BeginClear() (done func()) { return c.store.clearDisk(c.ns) }
+
+// SweepAhead makes a new cache sweep ahead, as it would if it were large.
+func (c *Cache) SweepAhead() { c.store.aheadFromBytes = 0 }

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/tare/tare/cache/internal/cpu"
 	"github.com/tare/tare/cache/internal/record"
@@ -15,9 +16,12 @@ type lane struct {
 	open *segment.Segment // takes new records
 	_    [cpu.LineBytes]byte
 
-	sweepMu   sync.Mutex
+	sweepMu   sync.Mutex       // taken with lockSweeps
+	ahead     sweep            // in progress if it has a victim
+	owes      atomic.Bool      // it has opened a segment, and may have to free one
 	survivors *segment.Segment // takes the records that a sweep keeps
 	supply    supply
+	_         [cpu.LineBytes]byte
 }
 
 // A supply is the segments gathered for one write.

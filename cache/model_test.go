@@ -38,6 +38,9 @@ func (m *machine) open(t *rapid.T) {
 	}
 	c, err := cache.NewOn(m.opts, m.fs, time.Now)
 	check(t, err, nil)
+	if rapid.Bool().Draw(t, "ahead") {
+		c.SweepAhead()
+	}
 	other, err := c.Namespace("other")
 	check(t, err, nil)
 	m.spaces, m.lost = [2]*cache.Cache{c, other}, [2]int64{}

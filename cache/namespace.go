@@ -123,7 +123,7 @@ func (c *Cache) Namespace(name string) (*Cache, error) {
 // charge takes n bytes of the budget, evicting if it must.
 func (s *store) charge(n int) error {
 	l := s.lane()
-	l.sweepMu.Lock()
+	l.lockSweeps()
 	defer l.sweepMu.Unlock()
 	if s.closed.Load() {
 		return ErrClosed

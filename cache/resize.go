@@ -123,7 +123,7 @@ func (s *store) setLimit(target int64, waitUntil time.Time) bool {
 			time.Sleep(time.Millisecond)
 			continue
 		}
-		l.sweepMu.Lock()
+		l.lockSweeps()
 		freed, more := s.tryReclaim(l, tries <= 0)
 		l.sweepMu.Unlock()
 		if !more {

@@ -22,6 +22,11 @@ const (
 	solidDiscount = 256
 	maxEffort     = maxSweeps * solidDiscount
 
+	// growthQuarters is how much of a segment must be dead for it to be reused
+	// while the cache could still grow. One that is mostly rewritten should not
+	// reach its cap, and this costs at most one copy for each byte gained.
+	growthQuarters = 2
+
 	// patience is how long a write waits when all the memory is in other hands.
 	patience = 2 * time.Second
 )
@@ -29,11 +34,10 @@ const (
 // openSegment returns an empty segment, evicting if it must.
 func (s *store) openSegment(l *lane) (*segment.Segment, error) {
 	s.fundDisk(l)
-	// A cache that is mostly rewritten should not grow to its cap. Reusing a
-	// segment that is half dead costs at most one copy for each byte gained.
-	if !s.memory.segments.HasIdle() {
-		s.compact(l, 2)
+	if s.memory.segments.Idle() == 0 {
+		s.compact(l, growthQuarters)
 	}
+	l.owes.Store(s.geometry.Load().segmentBytes >= s.aheadFromBytes)
 	// The index keeps a few idle tables, to split into.
 	s.memory.tables.Trim(s.memory.budget.Limit() / 256)
 	for {
@@ -54,7 +58,7 @@ func (s *store) openSegment(l *lane) (*segment.Segment, error) {
 
 // freeBudget turns a segment back into bytes that can be used for anything.
 func (s *store) freeBudget(l *lane) error {
-	if !s.memory.segments.HasIdle() {
+	if s.memory.segments.Idle() == 0 {
 		if err := s.reclaimOrWait(l); err != nil {
 			return err
 		}
@@ -71,7 +75,7 @@ func (s *store) reclaimOrWait(l *lane) error {
 		}
 		time.Sleep(step)
 		s.memory.tables.Trim(0)
-		if b := s.memory.budget; s.memory.segments.HasIdle() || b.Limit()-b.Held() >= int64(s.geometry.Load().segmentBytes) {
+		if b := s.memory.budget; s.memory.segments.Idle() > 0 || b.Limit()-b.Held() >= int64(s.geometry.Load().segmentBytes) {
 			return nil
 		}
 	}
@@ -113,12 +117,9 @@ func (s *store) tryReclaim(l *lane, forced bool) (freed, more bool) {
 				return false, false
 			}
 		}
-		rule := keepUsed
-		switch {
-		case effort >= maxEffort:
+		rule := ruleAt(queue)
+		if effort >= maxEffort {
 			rule = keepNone
-		case queue == segment.Probation:
-			rule = promoteUsed
 		}
 		if effort++; !victim.Solid() {
 			effort += solidDiscount - 1
@@ -137,6 +138,7 @@ func (s *store) sealIdle(own *lane) {
 		case l == own:
 			s.seal(l)
 		case l.sweepMu.TryLock():
+			l.finishAhead()
 			s.seal(l)
 			l.sweepMu.Unlock()
 		default:

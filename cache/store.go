@@ -39,11 +39,12 @@ type store struct {
 	geometry atomic.Pointer[geometry] // changes under every sweepMu
 	memory   memory
 	files
-	epoch        time.Time
-	clockAtEpoch int64
-	shardShift   uint
-	closed       atomic.Bool
-	namespaces   [maxNamespaces]*namespace // added under sizeMu
+	epoch          time.Time
+	clockAtEpoch   int64
+	shardShift     uint
+	aheadFromBytes int // minAheadBytes, but for tests
+	closed         atomic.Bool
+	namespaces     [maxNamespaces]*namespace // added under sizeMu
 
 	log    segment.Log
 	shards [maxShards]shard
@@ -88,9 +89,10 @@ func newStore(maxBytes int64) *store {
 			segments: arena.New(budget, segment.MaxBytes, sys.PageBytes),
 			tables:   arena.New(budget, index.TableBytes, sys.PageBytes),
 		},
-		epoch:        time.Now(),
-		clockAtEpoch: 1,
-		shardShift:   64 - shardBits,
+		epoch:          time.Now(),
+		clockAtEpoch:   1,
+		shardShift:     64 - shardBits,
+		aheadFromBytes: minAheadBytes,
 	}
 	s.maxBytes.Store(maxBytes)
 	s.namespaces[0] = newNamespace(0, "", false)
@@ -145,7 +147,7 @@ func (s *store) hashOf(rec record.Record) uint64 {
 // withoutSweeps runs f while nobody is making room or holds a spare segment.
 func (s *store) withoutSweeps(f func()) {
 	for i := range s.lanes {
-		s.lanes[i].sweepMu.Lock()
+		s.lanes[i].lockSweeps()
 	}
 	f()
 	for i := range s.lanes {

@@ -32,6 +32,14 @@ const (
 	keepNone
 )
 
+// ruleAt returns the rule for the front of a queue.
+func ruleAt(q segment.Queue) rule {
+	if q == segment.Probation {
+		return promoteUsed
+	}
+	return keepUsed
+}
+
 // sweepBatch is how many buckets are prefetched ahead of their use, so that
 // their cache misses overlap.
 const sweepBatch = 16
@@ -41,39 +49,52 @@ type sweep struct {
 	lane        *lane
 	victim      *segment.Segment
 	rule        rule
-	startedAt   int64
-	passedBytes int // of dead records
 	rewound     bool
+	at, end     int   // of the records still to visit
+	passedBytes int   // of dead records
+	time        int64 // when the last walk began
 }
 
 // sweep empties a claimed segment, and reports whether that freed it.
 func (s *store) sweep(l *lane, victim *segment.Segment, r rule) bool {
-	sw := sweep{store: s, lane: l, victim: victim, rule: r, startedAt: s.now()}
+	sw := s.beginSweep(l, victim, r)
+	return sw.finish()
+}
+
+func (s *store) beginSweep(l *lane, victim *segment.Segment, r rule) sweep {
+	sw := sweep{store: s, lane: l, victim: victim, rule: r}
 	if victim.Live() > 0 {
-		sw.walk()
+		sw.end = victim.Used()
 	}
-	if !sw.rewound {
-		s.log.Free(victim)
+	return sw
+}
+
+// finish visits the records that are left, and reports whether the segment is free.
+func (sw *sweep) finish() bool {
+	if sw.walk(sw.end); !sw.rewound {
+		sw.log.Free(sw.victim)
 		return true
 	}
-	s.log.Reopen(victim, sw.passedBytes)
-	if victim.Solid() {
-		s.log.Seal(victim, segment.Main)
+	sw.log.Reopen(sw.victim, sw.passedBytes)
+	if sw.victim.Solid() {
+		sw.log.Seal(sw.victim, segment.Main)
 	}
 	return false
 }
 
-func (sw *sweep) walk() {
+// walk visits the records that start before an offset.
+func (sw *sweep) walk(before int) {
 	var batch [sweepBatch]struct {
 		loc  record.Loc
 		rec  record.Record
 		hash uint64
 	}
-	for at, end := 0, sw.victim.Used(); at < end; {
+	sw.time = sw.now()
+	for sw.at < before {
 		n := 0
-		for ; n < len(batch) && at < end; n++ {
+		for ; n < len(batch) && sw.at < before; n++ {
 			b := &batch[n]
-			b.loc, b.rec = sw.victim.At(at)
+			b.loc, b.rec = sw.victim.At(sw.at)
 			size := b.rec.Size()
 			// Each header leads to the next, one miss at a time. Guess that the
 			// records ahead are the size of this one.
@@ -83,7 +104,7 @@ func (sw *sweep) walk() {
 			b.rec = b.rec[:size]
 			b.hash = sw.hashOf(b.rec)
 			sw.shard(b.hash).index.Prefetch(b.hash)
-			at += len(b.rec)
+			sw.at += size
 		}
 		for i := range batch[:n] {
 			b := &batch[i]
@@ -103,7 +124,7 @@ func (sw *sweep) visit(sh *shard, hash uint64, loc record.Loc, rec record.Record
 	if !sw.owner(sh, hash, loc, rec, &e) {
 		return false
 	}
-	if e.meta.Deadline != 0 && e.meta.Deadline <= sw.startedAt {
+	if e.meta.Deadline != 0 && e.meta.Deadline <= sw.time {
 		sw.tally(&e, hash).expirations++
 		sw.remove(sh, hash, &e)
 		return false
@@ -164,7 +185,7 @@ func (sw *sweep) move(from record.Loc, rec record.Record, deadline int64) record
 	into := sw.lane.survivors
 	if sw.victim.Solid() || into.Room() < len(rec) {
 		into, sw.rewound = sw.victim, true
-		into.Rewind(sw.startedAt)
+		into.Rewind(sw.time)
 		if !into.Solid() {
 			sw.log.Seal(sw.lane.survivors, segment.Main)
 			sw.lane.survivors = into

@@ -200,7 +200,7 @@ func (s *store) spill(hash uint64, e *entry) bool {
 // fundDisk evicts until the tier has the memory that it needs. The caller holds
 // the lane's sweepMu.
 func (s *store) fundDisk(l *lane) {
-	for s.disk != nil && !s.disk.Balance(s.memory.budget) && (s.memory.segments.HasIdle() || s.reclaim(l)) {
+	for s.disk != nil && !s.disk.Balance(s.memory.budget) && (s.memory.segments.Idle() > 0 || s.reclaim(l)) {
 		s.memory.segments.Trim(0)
 		if s.disk.Backlogged() {
 			// More would overflow the queue. The rest can wait for the next segment.

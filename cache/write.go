@@ -42,6 +42,7 @@ type write struct {
 
 	search
 
+	steps   int    // of sweeping ahead, which the write has to take
 	version uint64 // the result
 }
 
@@ -76,6 +77,9 @@ func (s *store) applyInRAM(ns *namespace, w *write) error {
 			runtime.Gosched()
 		}
 	}
+	if err == nil && w.steps > 0 {
+		s.sweepAhead(w.steps)
+	}
 	return err
 }
 
@@ -93,7 +97,7 @@ func (s *store) applyMakingRoom(ns *namespace, w *write) error {
 		s.disk.Expect(len(w.value))
 	}
 	l := s.lane()
-	l.sweepMu.Lock()
+	l.lockSweeps()
 	defer l.sweepMu.Unlock()
 	defer l.supply.discard(&s.log)
 	for {
@@ -207,7 +211,9 @@ func (s *store) put(sh *shard, ns *namespace, w *write, found bool, old *entry, 
 	var loc record.Loc
 	var ok bool
 	if inline {
-		loc, ok = s.appendEntry(supplied, record.Inline(&meta, len(w.key), len(w.value)), &meta, w.key, w.value)
+		h := record.Inline(&meta, len(w.key), len(w.value))
+		loc, ok = s.appendEntry(supplied, h, &meta, w.key, w.value)
+		w.steps = (int(loc%strideBytes) + h.Size()) / strideBytes
 	} else {
 		loc, ok = s.appendPieces(supplied, g, w, &meta)
 	}

@@ -103,11 +103,11 @@ func (a *Arena) Held() int64 {
 	return a.held
 }
 
-// HasIdle reports whether Take would need no new memory.
-func (a *Arena) HasIdle() bool {
+// Idle returns how many slots can be taken without new memory.
+func (a *Arena) Idle() int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return len(a.idle) > 0
+	return len(a.idle)
 }
 
 // Take returns a slot and its size. Its contents are arbitrary. The error is
