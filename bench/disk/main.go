@@ -9,6 +9,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"strings"
@@ -46,20 +47,23 @@ type bench struct {
 	targets      table.Targets
 }
 
-// run does jobs one after another in a new folder, and returns the last result.
-func (b *bench) run(jobs ...job) (r result, err error) {
+// run does jobs one after another in a new folder, and returns all their figures.
+func (b *bench) run(jobs ...job) (result, error) {
 	dir, err := os.MkdirTemp(b.dir, "tare-bench")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
+	all := result{}
 	for _, j := range jobs {
 		j.Dir, j.Scale = dir, b.scale
-		if r, err = child.Run[result](b.ctx, j); err != nil {
-			break
+		r, err := child.Run[result](b.ctx, j)
+		if err != nil {
+			return nil, err
 		}
+		maps.Copy(all, r)
 	}
-	return r, err
+	return all, nil
 }
 
 func main() {

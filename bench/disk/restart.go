@@ -13,7 +13,7 @@ import (
 
 const smallValueBytes = 256
 
-// setAll writes keys at a pace that any SSD can follow.
+// setAll writes keys at a pace that any SSD can follow, unless it stalls.
 func setAll(c *cache.Cache, from, to uint64, keyBytes int) (err error) {
 	key, value := make([]byte, keyBytes), make([]byte, smallValueBytes)
 	for id := from; id < to && err == nil; id++ {
@@ -39,7 +39,8 @@ func save(j job) (result, error) {
 			c.Delete(keyOf(key, id))
 		}
 	}
-	return result{}, errors.Join(err, c.Close())
+	r := result{"dropped": float64(c.Stats().Disk.Dropped)}
+	return r, errors.Join(err, c.Close())
 }
 
 func measureReopen(j job) (result, error) {
@@ -58,7 +59,7 @@ func measureReopen(j job) (result, error) {
 }
 
 func (b *bench) restart() error {
-	table.Head("A warm restart with 256 B values", "", "Entries", "New, s", "Close, s", "RSS per entry, B")
+	table.Head("A warm restart with 256 B values", "", "Entries", "Dropped in the fill", "New, s", "Close, s", "RSS per entry, B")
 	for _, j := range []job{
 		{Store: "in RAM", KeyBytes: keyBytes, MaxBytes: gib},
 		{Store: "on disk", KeyBytes: keyBytes, MaxBytes: capBytes, DiskBytes: 5 * gib},
@@ -71,7 +72,7 @@ func (b *bench) restart() error {
 			return err
 		}
 		name := fmt.Sprintf("%s, %d B keys", j.Store, j.KeyBytes)
-		table.Row(name, fmt.Sprintf("%.0f", r["entries"]), fmt.Sprintf("%.2f", r["open"]), fmt.Sprintf("%.2f", r["close"]), fmt.Sprintf("%.1f", r["rss"]))
+		table.Row(name, fmt.Sprintf("%.0f", r["entries"]), fmt.Sprintf("%.0f", r["dropped"]), fmt.Sprintf("%.2f", r["open"]), fmt.Sprintf("%.2f", r["close"]), fmt.Sprintf("%.1f", r["rss"]))
 		if b.targets.AtMost("Seconds to reopen, "+name, r["open"], 2); j.DiskBytes > 0 {
 			b.targets.AtMost("Bytes of RAM per entry "+name, r["rss"], 16)
 		}

@@ -46,10 +46,13 @@ func measureDevice(j job) (result, error) {
 	buf, err := aligned(mib)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(buf)
 	start, writes := time.Now(), int(4*gib*j.Scale/mib)
+	var stall time.Duration
 	for i := 0; i < writes && err == nil; i++ {
+		began := time.Now()
 		_, err = f.Write(buf)
+		stall = max(stall, time.Since(began))
 	}
-	return result{"speed": float64(writes) * mib / time.Since(start).Seconds()}, errors.Join(err, f.Sync())
+	return result{"speed": float64(writes) * mib / time.Since(start).Seconds(), "stall": stall.Seconds()}, errors.Join(err, f.Sync())
 }
 
 // rate runs op on that many goroutines for one window, and counts how often a
@@ -222,15 +225,17 @@ func (t *trial) timeHits(readers int, r result) error {
 
 func (b *bench) tier() error {
 	var speeds []float64
+	var stall float64
 	for range 3 {
 		r, err := b.run(job{Measure: "device"})
 		if err != nil {
 			return err
 		}
-		speeds = append(speeds, r["speed"])
+		speeds, stall = append(speeds, r["speed"]), max(stall, r["stall"])
 	}
 	pace := table.Median(speeds) * b.share
-	table.Head(fmt.Sprintf("%.1f GiB of 4 KiB values behind 64 MiB of memory, offered at %g times the disk's %.0f MB/s", 4*b.scale, b.share, pace/b.share/1e6),
+	table.Head(fmt.Sprintf("%.1f GiB of 4 KiB values behind 64 MiB of memory, offered at %g times the disk's %.0f MB/s (its slowest write took %.0f ms)",
+		4*b.scale, b.share, pace/b.share/1e6, 1000*stall),
 		"", "Taken at, MB/s", "Retrievable, %", "Peak RSS + page cache, MiB", "Bytes written per byte", "Thousands of hits a second, 1 / 16 readers")
 	for _, name := range b.stores {
 		r, err := b.run(job{Measure: "tier", Store: name, BytesPerSecond: pace})
