@@ -14,8 +14,9 @@ import (
 // on disk lets go of its shard, recalls the entry into RAM, and tries again.
 // Every other write just removes the key's slot from the disk's index.
 //
-// Only a Get of a key that has no ghost is served in passing. It leaves one, so
-// the next Get recalls the entry, and what is read just once displaces nothing.
+// The exception is a Get of a key that has no ghost, which is served in passing.
+// It leaves one, so the next Get recalls the entry, and what is read just once
+// displaces nothing.
 
 // errOnDisk means that a write needs the entry at its home.
 var errOnDisk = errors.New("the entry is on disk")

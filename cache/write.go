@@ -136,7 +136,7 @@ func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
 			return errOnDisk
 		}
 	}
-	err := w.check(found, &old)
+	err := w.check(found)
 	switch {
 	case err != nil:
 		return err
@@ -167,7 +167,7 @@ func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
 	return err
 }
 
-func (w *write) check(found bool, old *entry) error {
+func (w *write) check(found bool) error {
 	switch {
 	case w.claim != nil && w.claim.state != intact:
 		return errChanged
