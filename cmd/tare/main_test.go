@@ -139,7 +139,7 @@ func TestRunExplainsThePeakBehindAWrapper(t *testing.T) {
 
 func TestTune(t *testing.T) {
 	t.Parallel()
-	few := []string{"tune", "--json", "--repeats", "1", "--gogc", "1000", "--limits", "1GiB", "--max-cpu", "+10000%"}
+	few := []string{"tune", "--json", "--repeats", "1", "--gogc", "1000", "--gomemlimit", "1GiB", "--max-cpu", "+10000%"}
 	got := tare(t, "", append(few, "--", program, "work", "16")...)
 	result := decode[report.Tuning](t, got.out)
 	if got.status != 0 || len(result.Trials) != 3 || result.Trials[2].PeakRSS.Median < 200*mib || result.Trials[2].CycleRate.Median != 0 ||
@@ -153,7 +153,7 @@ func TestTune(t *testing.T) {
 	}
 
 	loads := filepath.Join(t.TempDir(), "loads")
-	got = tare(t, "", append(few, "--warmup", "100ms", "--duration", "300ms", "--load", "echo load$GOGC >>"+loads+"; sleep 60", "--", program, "serve", "4")...)
+	got = tare(t, "", append(few, "--warmup", "100ms", "--for", "300ms", "--load", "echo load$GOGC >>"+loads+"; sleep 60", "--", program, "serve", "4")...)
 	if result = decode[report.Tuning](t, got.out); result.Trials[0].Seconds.Median > 30 || !strings.HasPrefix(content(loads), "load\nload\n") {
 		t.Errorf("%+v, and the loads wrote %q", got, content(loads))
 	}
@@ -212,7 +212,7 @@ func TestBadInputGetsAClearAnswer(t *testing.T) {
 		{"tune --repeats 0 -- true", 2, "--repeats"},
 		{"tune -- true", 1, "no Go process"},
 		{"tune -- " + program + " echo 3", 1, "exit status 3)\nIts last output:\nechoed"},
-		{"tune --duration 1s -- true", 1, "the server ended"},
+		{"tune --for 1s -- true", 1, "the server ended"},
 		{"tune --warmup 100ms --load false -- " + program + " serve 4", 1, "the load command failed"},
 	} {
 		if got := tare(t, "", strings.Fields(c.args)...); got.status != c.status || got.out != "" || !strings.Contains(got.err, c.want) {

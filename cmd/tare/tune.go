@@ -33,10 +33,10 @@ func newTune() *cobra.Command {
 		Short: "Try a range of GOGC and GOMEMLIMIT values, and recommend one",
 		Long: `Tune runs a command many times, under a range of collector settings, charts
 memory against CPU, and confirms its recommendation with one more run. The
-command must be safe to repeat. One that does not end by itself needs --duration
+command must be safe to repeat. One that does not end by itself needs --for
 or --load.`,
 		Example: `  tare tune --max-cpu +10% -- ./indexer corpus/
-  tare tune --max-rss 1GiB --host 8cpu,16GiB --duration 30s \
+  tare tune --max-rss 1GiB --host 8cpu,16GiB --for 30s \
       --load 'wrk -d1m http://127.0.0.1:8080/' -- ./server`,
 		Args: needsCommand,
 		RunE: interruptible(f.run),
@@ -49,8 +49,8 @@ or --load.`,
 	flags.StringVar(&f.host, "host", "", "say what bounds the program on a machine of this `SHAPE`, such as 8cpu,16GiB")
 	flags.IntVar(&f.options.Repeats, "repeats", 3, "runs of each setting")
 	flags.IntSliceVar(&f.options.GOGC, "gogc", []int{10, 25, 50, 100, 200, 400}, "GOGC values to try")
-	flags.StringSliceVar(&f.limits, "limits", nil, "GOMEMLIMIT `SIZES` to try (default 1.25, 1.5 and 3 times the live heap)")
-	flags.DurationVar(&f.command.Duration, "duration", 0, "for a server: measure each run for this long, then stop it")
+	flags.StringSliceVar(&f.limits, "gomemlimit", nil, "GOMEMLIMIT `SIZES` to try (default 1.25, 1.5 and 3 times the live heap)")
+	flags.DurationVar(&f.command.Duration, "for", 0, "for a server: measure each run for this long, then stop it")
 	flags.StringVar(&f.command.Load, "load", "", "for a server: a shell `COMMAND` that loads it while it is measured")
 	flags.DurationVar(&f.command.Warmup, "warmup", time.Second, "for a server: wait this long before loading and measuring it")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
@@ -67,7 +67,7 @@ func (f *tuneFlags) parse() (err error) {
 	case slices.ContainsFunc(o.GOGC, func(n int) bool { return n < 1 || n > 1e6 }):
 		return errors.New("--gogc values must be from 1 to 1000000")
 	case f.command.Duration < 0 || f.command.Warmup < 0:
-		return errors.New("--duration and --warmup cannot be negative")
+		return errors.New("--for and --warmup cannot be negative")
 	}
 	o.Server, o.Goal.MaxRSS = f.command.IsServer(), int64(f.maxRSS)
 	if f.maxCPU == "" && f.maxRSS == 0 {
@@ -83,7 +83,7 @@ func (f *tuneFlags) parse() (err error) {
 	for _, text := range f.limits {
 		limit, err := bytesize.Parse(text)
 		if err != nil {
-			return fmt.Errorf("--limits: %w", err)
+			return fmt.Errorf("--gomemlimit: %w", err)
 		}
 		o.Limits = append(o.Limits, limit)
 	}
@@ -110,7 +110,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, args []string) error {
 	result, err := tune.Tune(cmd.Context(), f.command.Run, f.options)
 	_ = bar.Finish()
 	if cmd.Context().Err() != nil {
-		return errors.New("interrupted. A command that does not end by itself needs --duration or --load")
+		return errors.New("interrupted. A command that does not end by itself needs --for or --load")
 	}
 	if err != nil {
 		return err

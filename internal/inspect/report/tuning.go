@@ -48,8 +48,8 @@ type Recommendation struct {
 	Setting   string  `json:"setting"` // empty if nothing beats the baseline
 	PeakRSS   int64   `json:"peak_rss_bytes"`
 	CPU       float64 `json:"cpu_seconds"`
-	RSSChange float64 `json:"rss_change"` // against the baseline: -0.4 is 40% less
-	CPUChange float64 `json:"cpu_change"`
+	RSSChange float64 `json:"rss_change_share"` // against the baseline: -0.4 is 40% less
+	CPUChange float64 `json:"cpu_change_share"`
 }
 
 // A Fit says what bounds the copies of a program that a host can run.
@@ -61,6 +61,6 @@ type Fit struct {
 	BoundBy        string  `json:"bound_by"` // "memory" or "cpu"
 	// Setting is the one that needs fewest hosts, and Saved their share that it saves.
 	Setting string  `json:"setting"`
-	Saved   float64 `json:"machines_saved"`
+	Saved   float64 `json:"machines_saved_share"`
 	Verdict string  `json:"verdict"`
 }
