@@ -56,19 +56,24 @@ func Parse(file []byte) (*Binary, error) {
 	if b.Is32Bit = elf.Class(file[elf.EI_CLASS]) != elf.ELFCLASS64; b.Is32Bit {
 		b.Entry = uint64(order.Uint32(file[24:]))
 	}
+	mayHaveLibc := false
 	for _, p := range programHeaders(file, order) {
 		data := clip(file, p.Off, p.Filesz)
 		switch elf.ProgType(p.Type) {
 		case elf.PT_LOAD:
 			b.Segments = append(b.Segments, Segment{p.Vaddr, p.Memsz, elf.ProgFlag(p.Flags), data})
 		case elf.PT_DYNAMIC:
-			b.dynamic = data
+			b.dynamic, mayHaveLibc = data, true
+		case elf.PT_TLS: // as when it is linked statically
+			mayHaveLibc = true
 		}
 	}
 	// Before Go 1.13 the only mark is the note that holds the build ID.
 	if !b.readBuild() && !bytes.Contains(clip(file, 0, 8<<10), []byte("\x04\x00\x00\x00Go\x00\x00")) {
 		return nil, ErrNotGo
 	}
+	// CGO_ENABLED=1 is recorded even if no package used it.
+	b.Cgo = b.Cgo && mayHaveLibc
 	return b, nil
 }
 

@@ -14,7 +14,7 @@ type Build struct {
 	Version string // "go1.26.8", or empty if it is not recorded
 	Minor   int    // 26, or 0 if Version names no release
 	Path    string // the main package
-	Cgo     bool
+	Cgo     bool   // it may call C
 	GODEBUG string // the defaults that go.mod and //go:debug chose
 }
 

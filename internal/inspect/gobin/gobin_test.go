@@ -76,7 +76,7 @@ func TestTinyProgram(t *testing.T) {
 			t.Errorf("past the end: %+v", got)
 		}
 		const name = "main.f[go.shape.int]"
-		if got := b.Refs(table.Funcs([]string{name})[name]); !slices.Equal(got, []Ref{{globalAt, Use64}}) {
+		if got := slices.Collect(b.Refs(table.Funcs([]string{name})[name])); !slices.Equal(got, []Ref{{globalAt, Use64}}) {
 			t.Errorf("%+v", got)
 		}
 	}
@@ -161,7 +161,11 @@ func FuzzParse(f *testing.F) {
 		table.Funcs([]string{"absent"})
 		for i := range min(table.count, 16) {
 			fn := Func{table.entry(i), table.entry(i + 1)}
-			b.Refs(fn)
+			for ref := range b.Refs(fn) {
+				if !b.writable(ref.Addr) {
+					t.Errorf("%#x is no global", ref.Addr)
+				}
+			}
 			if frame, _ := table.Frame(table.Unwrap(fn.End - 1)); len(frame.Function)+len(frame.File) > 3*maxNameLen {
 				t.Errorf("a name of %d bytes", len(frame.Function))
 			}

@@ -1,6 +1,8 @@
 package gobin
 
 import (
+	"iter"
+
 	"golang.org/x/arch/x86/x86asm"
 )
 
@@ -24,23 +26,23 @@ type Ref struct {
 // maxCodeLen is several times the longest function that anyone asks about.
 const maxCodeLen = 64 << 10
 
-// Refs lists the globals that f refers to, in the order of its code. An address
+// Refs yields the globals that f refers to, in the order of its code. An address
 // that is put in a register and then used yields an Address and then a use.
-func (b *Binary) Refs(f Func) []Ref {
-	var refs []Ref
-	note := func(addr uint64, access Access) {
-		if b.writable(addr) {
-			refs = append(refs, Ref{addr, access})
+func (b *Binary) Refs(f Func) iter.Seq[Ref] {
+	return func(yield func(Ref) bool) {
+		more := true
+		note := func(addr uint64, access Access) bool {
+			more = more && (!b.writable(addr) || yield(Ref{addr, access}))
+			return more
+		}
+		code := b.At(f.Entry, min(f.End-f.Entry, maxCodeLen))
+		switch b.Arch {
+		case "amd64":
+			refsAMD64(code, f.Entry, note)
+		case "arm64":
+			refsARM64(code, f.Entry, func(addr uint64, access Access) { note(addr, access) })
 		}
 	}
-	code := b.At(f.Entry, min(f.End-f.Entry, maxCodeLen))
-	switch b.Arch {
-	case "amd64":
-		refsAMD64(code, f.Entry, note)
-	case "arm64":
-		refsARM64(code, f.Entry, note)
-	}
-	return refs
 }
 
 func use(width int) Access {
@@ -53,9 +55,10 @@ func use(width int) Access {
 	return Other
 }
 
-func refsAMD64(code []byte, pc uint64, note func(uint64, Access)) {
+// refsAMD64 stops once note returns false, since decoding is dear.
+func refsAMD64(code []byte, pc uint64, note func(uint64, Access) bool) {
 	held := map[x86asm.Reg]uint64{} // registers that hold a global's address
-	for len(code) > 0 {
+	for more := true; more && len(code) > 0; {
 		inst, err := x86asm.Decode(code, 64)
 		if err != nil || inst.Len == 0 {
 			return
@@ -81,13 +84,13 @@ func refsAMD64(code []byte, pc uint64, note func(uint64, Access)) {
 		case x86asm.LEA:
 			if delete(held, dst); addr != 0 {
 				held[dst] = addr
-				note(addr, Address)
+				more = note(addr, Address)
 			}
 		case x86asm.TEST, x86asm.CMP:
-			note(addr, use(inst.MemBytes))
+			more = note(addr, use(inst.MemBytes))
 		default:
 			delete(held, dst)
-			note(addr, use(inst.MemBytes))
+			more = note(addr, use(inst.MemBytes))
 		}
 	}
 }

@@ -13,7 +13,6 @@ package goruntime
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/tare/tare/internal/inspect/gobin"
 )
@@ -157,20 +156,31 @@ func Locate(bin *gobin.Binary) (*Image, error) {
 
 func (s search) vote(bin *gobin.Binary, funcs map[string]gobin.Func) (winner uint64) {
 	votes := map[uint64]int{}
-	for _, a := range s.anchors {
-		refs := bin.Refs(funcs["runtime."+a.function])
-		if a.end == last {
-			slices.Reverse(refs)
-		}
-		if i := slices.IndexFunc(refs, func(r gobin.Ref) bool { return r.Access == a.access }); i >= 0 {
-			addr := refs[i].Addr - uint64(a.distance)
+	for i, a := range s.anchors {
+		if addr, ok := a.find(bin, funcs["runtime."+a.function]); ok {
 			if votes[addr]++; votes[addr] > votes[winner] {
 				winner = addr
 			}
+		}
+		// Decoding is most of the cost of opening a target, so stop once it is decided.
+		if left := len(s.anchors) - 1 - i; votes[winner] >= s.quorum && len(votes) == 1 && votes[winner] >= left {
+			break
 		}
 	}
 	if votes[winner] < s.quorum {
 		return 0
 	}
 	return winner
+}
+
+// find returns where the anchor puts its variable.
+func (a anchor) find(bin *gobin.Binary, f gobin.Func) (addr uint64, ok bool) {
+	for ref := range bin.Refs(f) {
+		if ref.Access == a.access {
+			if addr, ok = ref.Addr-uint64(a.distance), true; a.end == first {
+				break
+			}
+		}
+	}
+	return addr, ok
 }
