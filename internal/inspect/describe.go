@@ -44,7 +44,7 @@ func (s *Snapshot) Report(activity *report.Activity) *report.Report {
 	}
 	if s.fine {
 		facts.Counters, facts.Goroutines, facts.PointerShare = s.Counters, s.goroutines, r.Go.PointerShare
-		facts.GOGCInCode, facts.LimitInCode = r.Go.GOGCFrom == report.Code, r.Go.LimitFrom == report.Code
+		facts.GOGCFrom, facts.LimitFrom = r.Go.GOGCFrom, r.Go.LimitFrom
 		facts.SinceCycle = s.Time.Sub(t.lastCycle(s.Counters))
 		if activity != nil {
 			facts.Activity = *activity
@@ -77,6 +77,17 @@ func (s *Snapshot) heap() *report.Heap {
 	return h
 }
 
+// inCode says who changed a setting from inside the program.
+func (t *Target) inCode() report.Source {
+	if t.setter == "" {
+		const start = advice.Module + "governor.Start"
+		if t.setter = report.Code; !t.overwritten() && len(t.runtime.Table.Funcs([]string{start})) > 0 {
+			t.setter = report.Governor
+		}
+	}
+	return t.setter
+}
+
 // Sources says where the GOGC and the memory limit in force came from. A value
 // that the environment does not account for was set in code.
 func (t *Target) Sources(c *goruntime.Counters) (gogc, limit report.Source) {
@@ -85,7 +96,7 @@ func (t *Target) Sources(c *goruntime.Counters) (gogc, limit report.Source) {
 		case t.env == nil:
 			return report.Unknown
 		case inForce != parse(value):
-			return report.Code
+			return t.inCode()
 		case value == "":
 			return report.Default
 		}

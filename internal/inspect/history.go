@@ -84,13 +84,24 @@ func (h *History) since(from Sample) *report.Activity {
 	if n := len(after.CycleEnds); seconds < recent.Seconds() && cycles < n-1 && a.AllocRate > 0 {
 		a.CycleRate = float64(n-1) / max(seconds, to.Time.Sub(after.CycleEnds[n-1]).Seconds())
 	}
-	perCycle := t.collecting(after) / float64(max(1, after.Cycles))
+	perCycle := t.collecting(after) / fullCycles(after)
 	if cycles > 0 {
 		perCycle = max(0, t.collecting(after)-t.collecting(before)) / float64(cycles)
 	}
 	// The runtime measures by the wall clock, and so overstates on a busy host.
 	a.GCCores = min(perCycle*a.CycleRate, a.CPUCores)
 	return a
+}
+
+// fullCycles is how many cycles of the present heap would have cost as much as all
+// so far. The first ones had a small heap, and in a young process they are most.
+func fullCycles(c *goruntime.Counters) float64 {
+	const startingCycles = 16 // enough to double from 4 MiB to any size
+	byRoom := float64(c.Allocated-(c.Heap-c.Live)) / float64(max(1, c.Goal-c.Live))
+	if c.LimitSets || c.Goal == goruntime.None {
+		byRoom = float64(c.Cycles)
+	}
+	return max(1, float64(c.Cycles-startingCycles), min(float64(c.Cycles), byRoom+float64(c.Forced)))
 }
 
 func (t *Target) lastCycle(c *goruntime.Counters) time.Time {

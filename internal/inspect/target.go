@@ -39,6 +39,7 @@ type Target struct {
 	group   *cgroup.Group      // nil until the first snapshot
 	runtime *goruntime.Runtime // nil if the runtime cannot be read
 	blind   error              // why not
+	setter  report.Source      // what inCode found
 }
 
 // Open starts reading a process. It fails only if there is nothing to explain:

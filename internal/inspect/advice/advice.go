@@ -21,9 +21,11 @@ import (
 	"github.com/tare/tare/internal/inspect/report"
 )
 
+// Module opens the import paths of tare's packages.
+const Module = "github.com/tare/tare/"
+
 const (
-	mib    = 1 << 20
-	module = "github.com/tare/tare/"
+	mib = 1 << 20
 
 	// A finding must reach both of these.
 	minBytes = 8 * mib
@@ -36,7 +38,7 @@ const (
 	// forcedCycle is how long the runtime goes without collecting.
 	forcedCycle = 2 * time.Minute
 
-	autoGovernor = `import _ "` + module + `governor/auto"`
+	autoGovernor = `import _ "` + Module + `governor/auto"`
 )
 
 // Facts is all that advice rests on.
@@ -52,14 +54,20 @@ type Facts struct {
 	Goroutines   goruntime.Goroutines
 	TopSite      *report.Site
 
-	GOGCInCode, LimitInCode bool
-	GODEBUG                 string // as in its environment
-	Minor                   int
-	CgroupLimit             int64
+	GOGCFrom, LimitFrom report.Source
+	GODEBUG             string // as in its environment
+	Minor               int
+	CgroupLimit         int64
 
 	// FromLog marks facts that were inferred from a gctrace log, where RSS is the
 	// peak heap, and the settings and the share of pointers are estimates.
 	FromLog bool
+}
+
+// governed reports a program to which the governor is no news, and in which it
+// would contest a setting.
+func (f *Facts) governed() bool {
+	return f.GOGCFrom == report.Governor || f.LimitFrom == report.Governor
 }
 
 func size(n int64) string { return bytesize.Format(n) }

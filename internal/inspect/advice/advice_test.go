@@ -49,7 +49,20 @@ func TestFindings(t *testing.T) {
 			f.Activity.GCCores = 0.1
 		}, "gc-headroom 600 GOGC=100"},
 		{"many pointers, dear already", func(f *Facts) { f.PointerShare, f.Activity.GCCores = 0.9, 0.5 }, "gc-headroom 1000 import"},
-		{"set in code", func(f *Facts) { f.GOGCInCode = true }, "gc-headroom 900 debug.SetGCPercent(10)"},
+		{"set in code", func(f *Facts) { f.GOGCFrom = report.Code }, "gc-headroom 900 debug.SetGCPercent(10)"},
+		{"a heap that has yet to fill its room", func(f *Facts) {
+			f.PointerShare, f.Ledger.Garbage, f.Ledger.Unreturned = 0.2, 300*mib, 0
+		}, "live-heap 1000 import; gc-headroom 300 GOGC=25"},
+		{"the governor has chosen GOGC", func(f *Facts) { f.GOGCFrom = report.Governor }, "gc-headroom 1000 import"},
+		{"the governor has a spike to return", func(f *Facts) { idle(f); f.GOGCFrom = report.Governor }, "live-heap 1000 import; unreturned 600 debug.FreeOSMemory()"},
+		{"the governor's limit allows for mapped memory", func(f *Facts) {
+			limited(f, 1200, 1100)
+			f.Ledger.OtherAnon, f.LimitFrom = 2000*mib, report.Governor
+		}, "off-heap 2000 import; live-heap 1000 import"},
+		{"the governor's budget is full", func(f *Facts) {
+			limited(f, 900, 1000)
+			f.Activity.CycleRate, f.LimitFrom = 140, report.Governor
+		}, "gc-thrash 1000 import"},
 		{"a swinging goal is still headroom", func(f *Facts) { f.Ledger.Unreturned = 1200 * mib }, "gc-headroom 1500 GOGC=10"},
 		{"a spike is not", func(f *Facts) { f.Ledger.Unreturned = 3000 * mib }, "unreturned 2200 import; gc-headroom 1100 GOGC=10"},
 		{"idle, so the room is not used", idle, "live-heap 1000 import; unreturned 600 import"},

@@ -102,7 +102,7 @@ func cores(n float64) string {
 }
 
 func (f *Facts) setGOGC(finding *report.Finding, gogc int, why string) {
-	if f.GOGCInCode {
+	if f.GOGCFrom.InCode() {
 		finding.Fix = fmt.Sprintf("debug.SetGCPercent(%d)\nThe program sets GOGC in code, so the variable works only if it defers to that. %s", gogc, why)
 		return
 	}
@@ -111,7 +111,7 @@ func (f *Facts) setGOGC(finding *report.Finding, gogc int, why string) {
 }
 
 func (f *Facts) setLimit(finding *report.Finding, limit int64, why string) {
-	if f.LimitInCode {
+	if f.LimitFrom.InCode() {
 		finding.Fix = fmt.Sprintf("debug.SetMemoryLimit(%d << 20)\nThe program sets its limit in code, so the variable works only if it defers to that. %s", limit/mib, why)
 		return
 	}
@@ -134,23 +134,34 @@ func (f *Facts) headroom(held int64) report.Finding {
 	}
 	finding.Evidence += fmt.Sprintf(". Garbage and the room kept for it take %s. %s.", size(held), f.pointers())
 
-	if gogc := f.chooseGOGC(held); gogc > 0 && f.matters(f.winAt(gogc, held)) {
-		finding.Bytes, finding.Predicted = f.winAt(gogc, held), true
-		cost := fmt.Sprintf("That should take the collector from %s to %s.", cores(f.Activity.GCCores), cores(f.coresAt(gogc)))
-		if f.coresAt(gogc) < 0.005 {
-			cost = "At the present rate of allocation that costs under 0.01 cores."
-		}
-		if f.PointerShare < fewPointers {
-			cost += " Or import " + module + "governor/auto, which chooses for you."
-		} else {
-			cost += " Pointers make cycles dear, so check with `tare tune`. Data moved into " + module + "cache needs no headroom at all."
-		}
-		f.setGOGC(&finding, gogc, cost)
+	const offHeap = `import "` + Module + "cache\"\nKeep long-lived data there, where it needs no headroom, and reuse buffers with tare's bufpool. "
+	if f.governed() {
+		finding.Fix = offHeap + fmt.Sprintf("Or give the governor more CPU: it lowers GOGC as far as that pays for, and the collector takes %s now.", cores(f.Activity.GCCores))
 		return finding
 	}
-	finding.Fix = fmt.Sprintf("import %q\nKeep long-lived data there, where it needs no headroom, and reuse buffers with tare's bufpool. "+
-		"A lower GOGC would win little for its CPU: the collector takes %s now.", module+"cache", cores(f.Activity.GCCores))
+	// A heap that is still filling will take the rest of its room.
+	later := int64(min(float64(c.Goal-c.Live), float64(held)+f.Activity.AllocRate*forcedCycle.Seconds()))
+	if gogc := f.chooseGOGC(held); gogc > 0 && f.matters(f.winAt(gogc, held)) {
+		finding.Bytes, finding.Predicted = f.winAt(gogc, held), true
+		f.setGOGC(&finding, gogc, f.costAt(gogc))
+	} else if gogc := f.chooseGOGC(later); gogc > 0 && f.matters(later-max(held, f.headroomAt(gogc))) {
+		f.setGOGC(&finding, gogc, fmt.Sprintf("That wins little now, but the heap has yet to fill its room, and would stop at %s. %s", size(c.Live+f.headroomAt(gogc)), f.costAt(gogc)))
+	} else {
+		finding.Fix = offHeap + fmt.Sprintf("A lower GOGC would win little for its CPU: the collector takes %s now.", cores(f.Activity.GCCores))
+	}
 	return finding
+}
+
+// costAt says what a lower GOGC costs, and what else would do.
+func (f *Facts) costAt(gogc int) string {
+	text := fmt.Sprintf("The collector should then take %s", cores(f.coresAt(gogc)))
+	if f.PointerShare >= fewPointers {
+		text += "; `tare tune` measures that"
+	}
+	if f.PointerShare < manyPointers {
+		return text + ". Or import " + Module + "governor/auto, which chooses for you."
+	}
+	return text + ". Pointers make cycles dear, and data moved into " + Module + "cache needs no headroom at all."
 }
 
 // Tight reports whether the collector has so little room that it may thrash.
@@ -183,8 +194,10 @@ func (f *Facts) thrash() report.Finding {
 		Evidence: fmt.Sprintf("%s leaves a live heap of %s %s, so the collector runs %.1f times a second and takes %s.",
 			f.goalSetter(), size(c.Live), room, a.CycleRate, cores(a.GCCores)),
 	}
-	const instead = "That spends memory to win CPU. If there is none to spend, move data into " + module + "cache, or let " + module + "governor hold the budget without thrashing."
+	const instead = "That spends memory to win CPU. If there is none to spend, move data into " + Module + "cache, or let " + Module + "governor hold the budget without thrashing."
 	switch limit := max(f.comfortableLimit(), c.MemoryLimit/8*9); {
+	case c.LimitSets && f.LimitFrom == report.Governor, !c.LimitSets && f.GOGCFrom == report.Governor:
+		finding.Fix = `import "` + Module + "cache\"\nMove data there, where no cycle searches it, or raise the governor's budget, which is nearly full."
 	case !c.LimitSets:
 		f.setGOGC(&finding, 50, instead)
 	case f.CgroupLimit > 0 && limit > f.CgroupLimit:
@@ -198,7 +211,8 @@ func (f *Facts) thrash() report.Finding {
 func (f *Facts) limitIgnoresOffHeap() report.Finding {
 	c, l := f.Counters, f.Ledger
 	limit, outside := c.MemoryLimit, f.offHeapBytes()+l.CHeap
-	if limit == goruntime.None || !f.matters(outside) {
+	// The governor's limit is what that memory leaves of its budget.
+	if limit == goruntime.None || f.LimitFrom == report.Governor || !f.matters(outside) {
 		return report.Finding{}
 	}
 	inside := l.Live + l.Garbage + l.FreeSlots + l.Unreturned + l.Stacks + l.Metadata
@@ -222,7 +236,7 @@ func (f *Facts) limitIgnoresOffHeap() report.Finding {
 	governor := fmt.Sprintf("governor.Start(governor.Options{MaxRSS: %d << 20})", limit/mib)
 	lower := limit - outside
 	if lower < f.comfortableLimit() {
-		finding.Fix = governor + "\n" + module + "governor budgets the whole process. A lower GOMEMLIMIT would only thrash: raise the budget, or shrink that memory."
+		finding.Fix = governor + "\n" + Module + "governor budgets the whole process. A lower GOMEMLIMIT would only thrash: raise the budget, or shrink that memory."
 		return finding
 	}
 	// The runtime aims 3% below its limit.

@@ -41,15 +41,18 @@ func (f *Facts) liveHeap(unexamined int64) report.Finding {
 	return report.Finding{
 		Cause: report.LiveHeap, Bytes: f.Ledger.Live + unexamined, Evidence: evidence,
 		Fix: fmt.Sprintf("import %q\nNo setting shrinks live data. Hold it there under a cap, or in tare's offheap. If it should be gone, "+
-			"look for an emptied map, a small slice of a large array, or a pool of large buffers (tare's bufpool bounds those).", module+"cache"),
+			"look for an emptied map, a small slice of a large array, or a pool of large buffers (tare's bufpool bounds those).", Module+"cache"),
 	}
 }
 
 func (f *Facts) unreturned(bytes int64) report.Finding {
+	fix := autoGovernor + "\nIt returns them within seconds. Or call debug.FreeOSMemory() after a spike."
+	if f.governed() {
+		fix = "debug.FreeOSMemory()\nCall it after a spike, or wait for the governor, which returns them as its share of CPU allows."
+	}
 	return report.Finding{
-		Cause: report.Unreturned, Bytes: bytes, Predicted: true,
+		Cause: report.Unreturned, Bytes: bytes, Predicted: true, Fix: fix,
 		Evidence: fmt.Sprintf("%s of free pages are resident, beyond what the program is about to use. The runtime returns them over minutes, if at all.", size(bytes)),
-		Fix:      autoGovernor + "\nIt returns them within seconds. Or call debug.FreeOSMemory() after a spike.",
 	}
 }
 
@@ -59,7 +62,7 @@ func (f *Facts) fragmentation(bytes int64) report.Finding {
 		Cause: report.Fragmentation, Bytes: bytes,
 		Evidence: fmt.Sprintf("A few survivors pin whole spans, and Go never moves an object. The spans of %s objects are %s full, with %s free.",
 			size(l.SparseObjectBytes), percent(l.SparseUsedBytes, l.SparseUsedBytes+l.SparseFreeBytes), size(l.SparseFreeBytes)),
-		Fix: fmt.Sprintf("import %q\nIt compacts what it holds. Or copy the survivors to new objects after a bulk delete, and drop the old ones.", module+"cache"),
+		Fix: fmt.Sprintf("import %q\nIt compacts what it holds. Or copy the survivors to new objects after a bulk delete, and drop the old ones.", Module+"cache"),
 	}
 }
 
@@ -109,7 +112,7 @@ func (f *Facts) stacks() report.Finding {
 	return report.Finding{
 		Cause: report.Stacks, Bytes: l.Stacks, Evidence: evidence,
 		Fix: fmt.Sprintf("import %q\nTake large buffers from there instead of declaring them in a frame, and bound the goroutines (errgroup's SetLimit). "+
-			"If their number only grows, they leak.", module+"bufpool"),
+			"If their number only grows, they leak.", Module+"bufpool"),
 	}
 }
 
@@ -126,11 +129,14 @@ func (f *Facts) offHeap() report.Finding {
 			where = append(where, size(p.bytes)+" in "+p.name)
 		}
 	}
+	const shrink = "Only its owner can shrink it: lower the cap of the cache or store that maps it."
+	fix := autoGovernor + "\nIt counts this memory against the cgroup's limit. " + shrink + " Tare's offheap counts what it maps, and reports leaks."
+	if f.governed() {
+		fix = `import "` + Module + "offheap\"\nIt counts what it maps, and reports leaks. The governor already allows for this memory. " + shrink
+	}
 	return report.Finding{
-		Cause: report.OffHeap, Bytes: f.offHeapBytes(),
+		Cause: report.OffHeap, Bytes: f.offHeapBytes(), Fix: fix,
 		Evidence: "The program holds " + strings.Join(where, " and ") + ", which pprof and GOMEMLIMIT do not see.",
-		Fix: autoGovernor + "\nIt counts this memory against the cgroup's limit. Only its owner can shrink it: " +
-			"lower the cap of the cache or store that maps it. Tare's offheap counts what it maps, and reports leaks.",
 	}
 }
 
@@ -139,7 +145,7 @@ func (f *Facts) cHeap() report.Finding {
 	finding := report.Finding{
 		Cause: report.CHeap, Bytes: l.CHeap,
 		Evidence: fmt.Sprintf("malloc holds %s, in use or freed and kept, which pprof and GOMEMLIMIT do not see.", size(l.CHeap)),
-		Fix:      "C.malloc_trim(0)\nCall it after freeing much, to return glibc's free pages. Buffers that Go code takes from C can come from " + module + "offheap, which returns them unasked.",
+		Fix:      "C.malloc_trim(0)\nCall it after freeing much, to return glibc's free pages. Buffers that Go code takes from C can come from " + Module + "offheap, which returns them unasked.",
 	}
 	if l.ThreadArenas > l.CHeap/2 {
 		finding.Evidence += fmt.Sprintf(" %s of it is in glibc's arenas for threads, whose number MALLOC_ARENA_MAX bounds.", size(l.ThreadArenas))

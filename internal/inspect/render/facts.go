@@ -95,7 +95,10 @@ func count(n int, noun string) string {
 }
 
 func settingsFact(h *report.Heap) string {
-	from := map[report.Source]string{report.Default: " (default)", report.Environment: " (environment)", report.Code: " (set in code)"}
+	from := map[report.Source]string{
+		report.Default: " (default)", report.Environment: " (environment)",
+		report.Code: " (set in code)", report.Governor: " (tare's governor)",
+	}
 	gogc, limit := "off", "none"
 	if h.GOGC >= 0 {
 		gogc = fmt.Sprint(h.GOGC)

@@ -89,6 +89,12 @@ func TestGolden(t *testing.T) {
 	}
 }
 
+func TestASizeKeepsItsUnit(t *testing.T) {
+	if got := (Terminal{Width: 12}).Paragraph("", "grows +96.4 KiB/s now"); got != "grows\n+96.4 KiB/s\nnow\n" {
+		t.Errorf("%q", got)
+	}
+}
+
 const hostile = "<script>alert(1)</script>\"'\x1b]0;x\a\x1b[2J\u009b\u202e\r\nHealthy\xff%s"
 
 func TestNamesStayTextOnATerminal(t *testing.T) {

@@ -81,7 +81,7 @@ func (s *screen) paragraph(st style, label, text string) {
 	indent := utf8.RuneCountInString(label)
 	s.print(faint, "%s", label)
 	line := ""
-	for word := range strings.SplitSeq(Plain(text), " ") {
+	for _, word := range words(Plain(text)) {
 		if line != "" && indent+utf8.RuneCountInString(line+word) > s.Width {
 			s.line(st, "%s", strings.TrimRight(line, " "))
 			s.print(normal, "%*s", indent, "")
@@ -90,6 +90,18 @@ func (s *screen) paragraph(st style, label, text string) {
 		line += word + " "
 	}
 	s.line(st, "%s", strings.TrimRight(line, " "))
+}
+
+// words splits text where a line may break, which is not between a size and its unit.
+func words(text string) (all []string) {
+	for word := range strings.SplitSeq(text, " ") {
+		if n := len(all); n > 0 && len(word) >= 3 && word[1:3] == "iB" {
+			all[n-1] += " " + word
+		} else {
+			all = append(all, word)
+		}
+	}
+	return all
 }
 
 func (s *screen) writeTo(w io.Writer) error {

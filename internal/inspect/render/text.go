@@ -40,7 +40,10 @@ func (t Terminal) Report(w io.Writer, r *report.Report) error {
 	if len(r.Sites) > 0 {
 		s.newline()
 		s.line(bold, "Allocation sites of the live heap (sampled, %s in all)", size(*r.Go.Profiled))
-		for _, site := range r.Sites[:min(len(r.Sites), shownSites)] {
+		for i, site := range r.Sites[:min(len(r.Sites), shownSites)] {
+			if i > 0 && site.Bytes < *r.Go.Profiled/100 { // a sample or two
+				break
+			}
 			place := fmt.Sprintf("%s:%d", path.Base(site.File), site.Line)
 			s.print(normal, "  %9s  %s  ", size(site.Bytes), keepEnd(site.Function, t.Width-15-len(place)))
 			s.line(faint, "%s", place)

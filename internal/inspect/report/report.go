@@ -81,8 +81,12 @@ const (
 	Default     Source = "default"
 	Environment Source = "environment"
 	Code        Source = "code"
-	Unknown     Source = "unknown" // the environment could not be read
+	Governor    Source = "governor" // set in code, in a program that links tare's governor
+	Unknown     Source = "unknown"  // the environment could not be read
 )
+
+// InCode reports whether the program changed the setting while it ran.
+func (s Source) InCode() bool { return s == Code || s == Governor }
 
 // Cgroup describes the group with the smallest limit above the process.
 type Cgroup struct {

@@ -225,6 +225,6 @@ func measured(s *child.Subject) (Measurement, error) {
 	return Measurement{
 		PeakRSS: s.PeakRSS, PeakLive: s.PeakLive, Outside: max(0, s.Last.RSS-c.Mapped),
 		Cycles: c.Cycles, Allocated: c.Allocated,
-		GOGC: c.GOGC, GOGCInCode: gogc == report.Code, LimitInCode: limit == report.Code,
+		GOGC: c.GOGC, GOGCInCode: gogc.InCode(), LimitInCode: limit.InCode(), Governed: gogc == report.Governor || limit == report.Governor,
 	}, nil
 }

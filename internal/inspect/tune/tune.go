@@ -45,6 +45,7 @@ type Measurement struct {
 
 	GOGC                    int // in force
 	GOGCInCode, LimitInCode bool
+	Governed                bool // by tare's governor
 }
 
 // A Runner runs the command once. A run that is not over within limit fails,
@@ -76,6 +77,7 @@ type tuner struct {
 	trials                  []*trial
 	done, unplanned         int // runs, and trials still to be added
 	gogcInCode, limitInCode bool
+	governed                bool
 }
 
 // Tune runs the trials and recommends a setting.
@@ -191,6 +193,7 @@ func (t *tuner) measure(ctx context.Context, s Setting) (Measurement, error) {
 	// Many programs choose a value of their own only when the variable is unset.
 	t.gogcInCode = t.gogcInCode || m.GOGCInCode && s.GOGC != ""
 	t.limitInCode = t.limitInCode || m.LimitInCode && s.Limit != ""
+	t.governed = t.governed || m.Governed
 	return m, err
 }
 
@@ -232,13 +235,19 @@ func (t *tuner) summarize() *report.Tuning {
 		})
 	}
 	note := func(format string, args ...any) { result.Notes = append(result.Notes, fmt.Sprintf(format, args...)) }
+	overridden := func(variable, call string) {
+		result.Overridden = append(result.Overridden, variable)
+		if t.governed {
+			note("tare's governor sets %s in this program. To compare fixed settings, run it without the governor.", variable)
+		} else {
+			note("The program overrides %s in code (%s), so the variable does nothing. Change or remove that call to tune it.", variable, call)
+		}
+	}
 	if t.gogcInCode {
-		result.Overridden = append(result.Overridden, "GOGC")
-		note("The program overrides GOGC in code (debug.SetGCPercent), so the variable does nothing. Change or remove that call to tune it.")
+		overridden("GOGC", "debug.SetGCPercent")
 	}
 	if t.limitInCode {
-		result.Overridden = append(result.Overridden, "GOMEMLIMIT")
-		note("The program overrides GOMEMLIMIT in code (debug.SetMemoryLimit), so the variable does nothing. Change or remove that call to tune it.")
+		overridden("GOMEMLIMIT", "debug.SetMemoryLimit")
 	}
 	if base := result.Trials[0].CPU; base.Median < 0.2 {
 		note("A run takes only %.2f s of CPU, too little to compare well. Give it more work.", base.Median)

@@ -106,6 +106,17 @@ func TestAnOverrideIsNoticed(t *testing.T) {
 	}
 }
 
+func TestTheGovernorIsNamed(t *testing.T) {
+	result := tuned(t, Options{Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {
+		m := model(Setting{Limit: s.Limit})
+		m.GOGCInCode, m.Governed = true, true
+		return m, nil
+	})
+	if !strings.Contains(result.Notes[0], "governor sets GOGC") {
+		t.Errorf("%q", result.Notes)
+	}
+}
+
 func TestADefaultInCodeIsNoOverride(t *testing.T) {
 	// As Prometheus does with GOGC, and automemlimit with the limit.
 	result := tuned(t, Options{Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {

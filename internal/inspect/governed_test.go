@@ -1,0 +1,34 @@
+//go:build linux && (amd64 || arm64)
+
+package inspect
+
+import (
+	"os"
+	"testing"
+
+	"github.com/tare/tare/governor"
+	"github.com/tare/tare/internal/inspect/goruntime"
+	"github.com/tare/tare/internal/inspect/report"
+)
+
+func TestTheGovernorIsToldFromOtherCode(t *testing.T) {
+	must(governor.Start(governor.Options{})).Stop() // so that this binary links it
+	changed := &goruntime.Counters{GOGC: 37, MemoryLimit: goruntime.None}
+	for pid, want := range map[int]report.Source{os.Getpid(): report.Governor, start(t, program, "live-heap 1").PID: report.Code} {
+		if got, _ := open(t, pid).Sources(changed); got != want {
+			t.Errorf("GOGC is from %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAYoungHeapsFirstCyclesCountForLess(t *testing.T) {
+	for want, c := range map[float64]goruntime.Counters{
+		5:   {Cycles: 18, Allocated: 1500 * mib, Live: 300 * mib, Heap: 300 * mib, Goal: 600 * mib},
+		984: {Cycles: 1000, Allocated: 900 * mib, Live: 300 * mib, Heap: 300 * mib, Goal: 600 * mib}, // idle for days
+		18:  {Cycles: 18, Allocated: 1500 * mib, Live: 300 * mib, Heap: 300 * mib, Goal: 303 * mib},
+	} {
+		if got := fullCycles(&c); got != want {
+			t.Errorf("%d cycles count as %v, want %v", c.Cycles, got, want)
+		}
+	}
+}
