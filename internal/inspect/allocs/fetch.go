@@ -1,9 +1,7 @@
 package allocs
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/pprof/profile"
+
+	"github.com/tare/tare/internal/inspect/stream"
 )
 
 const (
@@ -82,14 +82,9 @@ func fetch(ctx context.Context, u *url.URL) ([]byte, error) {
 }
 
 func readBounded(r io.Reader) ([]byte, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(r)
-		if err != nil {
-			return nil, err
-		}
-		r = unzipped
+	r, err := stream.Unzipped(r)
+	if err != nil {
+		return nil, err
 	}
 	data, err := io.ReadAll(io.LimitReader(r, maxProfileBytes+1))
 	if len(data) > maxProfileBytes {

@@ -5,7 +5,6 @@ package gctrace
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"fmt"
 	"io"
 	"regexp"
@@ -14,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tare/tare/internal/inspect/stream"
 )
 
 const (
@@ -64,14 +65,9 @@ type run struct {
 }
 
 func parse(r io.Reader) (*log, error) {
-	in := bufio.NewReader(r)
-	r = in
-	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, err
-		}
-		r = unzipped
+	r, err := stream.Unzipped(r)
+	if err != nil {
+		return nil, err
 	}
 	// PowerShell's > writes UTF-16.
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))

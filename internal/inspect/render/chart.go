@@ -41,13 +41,13 @@ func (i ink) RGBA() (r, g, b, a uint32) { return color.RGBA{B: uint8(i), A: 255}
 var timelineSeries = []struct {
 	name  string
 	value func(report.Point) int64
-	style style
+	style Style
 	ink   ink
 }{
-	{"RSS", func(p report.Point) int64 { return p.RSS }, purple, inkOutside},
-	{"heap goal", func(p report.Point) int64 { return p.Goal }, faint, inkMuted},
-	{"total heap", func(p report.Point) int64 { return p.Heap }, yellow, inkOverhead},
-	{"live heap", func(p report.Point) int64 { return p.Live }, blue, inkData},
+	{"RSS", func(p report.Point) int64 { return p.RSS }, Purple, inkOutside},
+	{"heap goal", func(p report.Point) int64 { return p.Goal }, Faint, inkMuted},
+	{"total heap", func(p report.Point) int64 { return p.Heap }, Yellow, inkOverhead},
+	{"live heap", func(p report.Point) int64 { return p.Live }, Blue, inkData},
 }
 
 // timelineTop is the top of a timeline's scale. A far goal is cut off rather than

@@ -90,7 +90,9 @@ func TestGolden(t *testing.T) {
 }
 
 func TestASizeKeepsItsUnit(t *testing.T) {
-	if got := (Terminal{Width: 12}).Paragraph("", "grows +96.4 KiB/s now"); got != "grows\n+96.4 KiB/s\nnow\n" {
+	s := Screen{Terminal: Terminal{Width: 12}}
+	s.Paragraph(Normal, "", "grows +96.4 KiB/s now")
+	if got := s.text.String(); got != "grows\n+96.4 KiB/s\nnow\n" {
 		t.Errorf("%q", got)
 	}
 }

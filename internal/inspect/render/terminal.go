@@ -37,59 +37,64 @@ func Plain(s string) string {
 	return b.String()
 }
 
-// A style is the parameter of an SGR sequence.
-type style string
+// A Style is the parameter of an SGR sequence.
+type Style string
 
+// The styles.
 const (
-	normal style = ""
-	bold   style = "1"
-	faint  style = "2"
-	green  style = "32"
-	yellow style = "33"
-	blue   style = "34"
-	purple style = "35"
-	cyan   style = "36"
+	Normal Style = ""
+	Bold   Style = "1"
+	Faint  Style = "2"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+	Blue   Style = "34"
+	Purple Style = "35"
+	Cyan   Style = "36"
 )
 
-var kindStyles = map[report.Kind]style{
-	report.Data: blue, report.Overhead: yellow, report.Runtime: cyan, report.Outside: purple, report.File: faint,
+var kindStyles = map[report.Kind]Style{
+	report.Data: Blue, report.Overhead: Yellow, report.Runtime: Cyan, report.Outside: Purple, report.File: Faint,
 }
 
-// A screen gathers a report's text.
-type screen struct {
+// A Screen gathers a report's text.
+type Screen struct {
 	Terminal
 	text strings.Builder
 }
 
-func (s *screen) print(st style, format string, args ...any) {
+// Print adds text, with whatever is not plain spelt out.
+func (s *Screen) Print(st Style, format string, args ...any) {
 	text := Plain(fmt.Sprintf(format, args...))
-	if s.Color && st != normal {
+	if s.Color && st != Normal {
 		text = "\x1b[" + string(st) + "m" + text + "\x1b[0m"
 	}
 	s.text.WriteString(text)
 }
 
-func (s *screen) newline() { s.text.WriteByte('\n') }
+// Newline ends a line.
+func (s *Screen) Newline() { s.text.WriteByte('\n') }
 
-func (s *screen) line(st style, format string, args ...any) {
-	s.print(st, format, args...)
-	s.newline()
+// Line is Print, and then Newline.
+func (s *Screen) Line(st Style, format string, args ...any) {
+	s.Print(st, format, args...)
+	s.Newline()
 }
 
-// paragraph wraps text, with label before its first line and blanks before the rest.
-func (s *screen) paragraph(st style, label, text string) {
+// Paragraph wraps text, with label before its first line and blanks before the rest.
+func (s *Screen) Paragraph(st Style, label, text string) {
 	indent := utf8.RuneCountInString(label)
-	s.print(faint, "%s", label)
+	s.Print(Faint, "%s", label)
 	line := ""
 	for _, word := range words(Plain(text)) {
 		if line != "" && indent+utf8.RuneCountInString(line+word) > s.Width {
-			s.line(st, "%s", strings.TrimRight(line, " "))
-			s.print(normal, "%*s", indent, "")
+			s.Line(st, "%s", strings.TrimRight(line, " "))
+			s.Print(Normal, "%*s", indent, "")
 			line = ""
 		}
 		line += word + " "
 	}
-	s.line(st, "%s", strings.TrimRight(line, " "))
+	s.Line(st, "%s", strings.TrimRight(line, " "))
 }
 
 // words splits text where a line may break, which is not between a size and its unit.
@@ -104,7 +109,8 @@ func words(text string) (all []string) {
 	return all
 }
 
-func (s *screen) writeTo(w io.Writer) error {
+// Flush writes all that was gathered.
+func (s *Screen) Flush(w io.Writer) error {
 	_, err := io.WriteString(w, s.text.String())
 	return err
 }
@@ -134,10 +140,3 @@ func signed(bytesPerSecond float64) string {
 }
 
 func share(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }
-
-// Paragraph wraps text, with label before its first line and blanks before the rest.
-func (t Terminal) Paragraph(label, text string) string {
-	s := screen{Terminal: t}
-	s.paragraph(normal, label, text)
-	return s.text.String()
-}

@@ -20,40 +20,40 @@ const (
 
 // Report writes a process's report.
 func (t Terminal) Report(w io.Writer, r *report.Report) error {
-	s := &screen{Terminal: t}
-	s.line(bold, "%s", headline(r))
-	s.newline()
+	s := &Screen{Terminal: t}
+	s.Line(Bold, "%s", headline(r))
+	s.Newline()
 	parts := shownParts(r)
 	var largest int64
 	for _, p := range parts {
 		largest = max(largest, p.Bytes)
 	}
 	for _, p := range parts {
-		s.print(normal, "  %-28s %9s %3.0f%% ", p.Label, size(p.Bytes), 100*share(p.Bytes, r.RSS))
-		s.line(kindStyles[p.Kind], "%s", bar(share(p.Bytes, largest), min(40, t.Width-47)))
+		s.Print(Normal, "  %-28s %9s %3.0f%% ", p.Label, size(p.Bytes), 100*share(p.Bytes, r.RSS))
+		s.Line(kindStyles[p.Kind], "%s", bar(share(p.Bytes, largest), min(40, t.Width-47)))
 	}
-	s.newline()
+	s.Newline()
 	s.facts(reportFacts(r))
 	s.sparklines(r.Timeline)
 	s.findings(r.Findings, verdict(r))
 
 	if len(r.Sites) > 0 {
-		s.newline()
-		s.line(bold, "Allocation sites of the live heap (sampled, %s in all)", size(*r.Go.Profiled))
+		s.Newline()
+		s.Line(Bold, "Allocation sites of the live heap (sampled, %s in all)", size(*r.Go.Profiled))
 		for i, site := range r.Sites[:min(len(r.Sites), shownSites)] {
 			if i > 0 && site.Bytes < *r.Go.Profiled/100 { // a sample or two
 				break
 			}
 			place := fmt.Sprintf("%s:%d", path.Base(site.File), site.Line)
-			s.print(normal, "  %9s  %s  ", size(site.Bytes), keepEnd(site.Function, t.Width-15-len(place)))
-			s.line(faint, "%s", place)
+			s.Print(Normal, "  %9s  %s  ", size(site.Bytes), keepEnd(site.Function, t.Width-15-len(place)))
+			s.Line(Faint, "%s", place)
 			if site.Caller != "" {
-				s.line(faint, "%13sunder %s", "", keepEnd(site.Caller, t.Width-19))
+				s.Line(Faint, "%13sunder %s", "", keepEnd(site.Caller, t.Width-19))
 			}
 		}
 	}
 	s.remarks(r.Missing, r.Notes)
-	return s.writeTo(w)
+	return s.Flush(w)
 }
 
 // keepEnd shortens a name from its start, where the import path is.
@@ -64,46 +64,46 @@ func keepEnd(name string, width int) string {
 	return name
 }
 
-func (s *screen) facts(facts []fact) {
+func (s *Screen) facts(facts []fact) {
 	for _, f := range facts {
-		s.paragraph(normal, fmt.Sprintf(labelFormat, f.Label), f.Text)
+		s.Paragraph(Normal, fmt.Sprintf(labelFormat, f.Label), f.Text)
 	}
 }
 
-func (s *screen) findings(findings []report.Finding, verdict string) {
+func (s *Screen) findings(findings []report.Finding, verdict string) {
 	if verdict != "" {
-		s.newline()
-		s.line(green, "%s", verdict)
+		s.Newline()
+		s.Line(Green, "%s", verdict)
 	}
 	for i, f := range findings {
 		paste, why := splitFix(f)
-		s.newline()
-		s.line(bold, "%d. %s", i+1, findingTitle(f))
-		s.paragraph(normal, "   ", f.Evidence)
-		s.print(faint, "   Fix: ")
-		s.line(green, "%s", paste)
-		s.paragraph(normal, "        ", why)
+		s.Newline()
+		s.Line(Bold, "%d. %s", i+1, findingTitle(f))
+		s.Paragraph(Normal, "   ", f.Evidence)
+		s.Print(Faint, "   Fix: ")
+		s.Line(Green, "%s", paste)
+		s.Paragraph(Normal, "        ", why)
 	}
 }
 
-func (s *screen) remarks(missing []report.Gap, notes []string) {
+func (s *Screen) remarks(missing []report.Gap, notes []string) {
 	if len(missing)+len(notes) > 0 {
-		s.newline()
+		s.Newline()
 	}
 	for _, gap := range missing {
-		s.paragraph(yellow, "Missing: ", gap.What+", because "+gap.Why+".")
+		s.Paragraph(Yellow, "Missing: ", gap.What+", because "+gap.Why+".")
 		if gap.Fix != "" {
-			s.print(faint, "    Run: ")
-			s.line(green, "%s", gap.Fix)
+			s.Print(Faint, "    Run: ")
+			s.Line(Green, "%s", gap.Fix)
 		}
 	}
 	for _, note := range notes {
-		s.paragraph(normal, "Note: ", note)
+		s.Paragraph(Normal, "Note: ", note)
 	}
 }
 
 // sparklines draws each series of a timeline in a line, all to one scale.
-func (s *screen) sparklines(points []report.Point) {
+func (s *Screen) sparklines(points []report.Point) {
 	if len(points) < 2 {
 		return
 	}
@@ -127,57 +127,57 @@ func (s *screen) sparklines(points []report.Point) {
 			line.WriteRune([]rune("▁▂▃▄▅▆▇█")[int(7.99*min(max(share(value, top), 0), 1))])
 		}
 		if peak > 0 {
-			s.print(faint, labelFormat, series.name)
-			s.print(series.style, "%s", line.String())
-			s.line(normal, " %9s", size(peak))
+			s.Print(Faint, labelFormat, series.name)
+			s.Print(series.style, "%s", line.String())
+			s.Line(Normal, " %9s", size(peak))
 		}
 	}
 }
 
 // Trace writes what a gctrace log shows.
 func (t Terminal) Trace(w io.Writer, trace *report.Trace) error {
-	s := &screen{Terminal: t}
-	s.line(bold, "%s", traceHeadline(trace))
-	s.newline()
+	s := &Screen{Terminal: t}
+	s.Line(Bold, "%s", traceHeadline(trace))
+	s.Newline()
 	s.facts(traceFacts(trace))
 	s.sparklines(trace.Timeline)
 	s.findings(trace.Findings, traceVerdict(trace))
 	s.remarks(nil, trace.Notes)
-	return s.writeTo(w)
+	return s.Flush(w)
 }
 
 // Listing writes the list of Go processes.
 func (t Terminal) Listing(w io.Writer, l *report.Listing) error {
-	s := &screen{Terminal: t}
+	s := &Screen{Terminal: t}
 	if len(l.Processes) == 0 {
-		s.line(normal, "No Go process is visible here.")
+		s.Line(Normal, "No Go process is visible here.")
 	} else {
-		s.line(bold, "%8s  %-16s %-10s %9s %10s %15s", "PID", "NAME", "GO", "RSS", "LIVE HEAP", "OVERHEAD")
+		s.Line(Bold, "%8s  %-16s %-10s %9s %10s %15s", "PID", "NAME", "GO", "RSS", "LIVE HEAP", "OVERHEAD")
 	}
 	for _, p := range l.Processes {
 		version, _, _ := strings.Cut(p.Version, " ")
-		s.print(normal, "%8d  %-16s %-10s %9s ", p.PID, Plain(p.Name), version, size(p.RSS))
+		s.Print(Normal, "%8d  %-16s %-10s %9s ", p.PID, Plain(p.Name), version, size(p.RSS))
 		if p.Live == nil {
-			s.line(faint, " %s", p.Why)
+			s.Line(Faint, " %s", p.Why)
 		} else {
-			s.line(normal, "%10s %10s %3.0f%%", size(*p.Live), size(*p.Overhead), 100*share(*p.Overhead, p.RSS))
+			s.Line(Normal, "%10s %10s %3.0f%%", size(*p.Live), size(*p.Overhead), 100*share(*p.Overhead, p.RSS))
 		}
 	}
 	if len(l.Processes) > 0 {
-		s.newline()
-		s.line(faint, "Overhead is RSS less the live heap. `tare explain PID` says what it is.")
+		s.Newline()
+		s.Line(Faint, "Overhead is RSS less the live heap. `tare explain PID` says what it is.")
 	}
 	if l.Denied > 0 {
-		s.line(yellow, "Not permitted to look at %d more, which may be Go; `sudo tare explain` can.", l.Denied)
+		s.Line(Yellow, "Not permitted to look at %d more, which may be Go; `sudo tare explain` can.", l.Denied)
 	}
-	return s.writeTo(w)
+	return s.Flush(w)
 }
 
 // Tuning writes the trials as a chart, by overhead, and the recommendation.
 func (t Terminal) Tuning(w io.Writer, tuning *report.Tuning) error {
-	s := &screen{Terminal: t}
-	s.line(bold, "%s", report.Quote(tuning.Command...))
-	s.newline()
+	s := &Screen{Terminal: t}
+	s.Line(Bold, "%s", report.Quote(tuning.Command...))
+	s.Newline()
 	var nameWidth int
 	var topOverhead, topCPU float64
 	for _, trial := range tuning.Trials {
@@ -185,38 +185,38 @@ func (t Terminal) Tuning(w io.Writer, tuning *report.Tuning) error {
 		topOverhead, topCPU = max(topOverhead, trial.Overhead.Max), max(topCPU, trial.CPU.Max)
 	}
 	barWidth := min(max((t.Width-nameWidth-53)/2, 4), 16)
-	s.line(bold, "  %-*s %13s %9s %*s %11s %*s %10s", nameWidth, "SETTING", "PEAK RSS", "OVERHEAD", barWidth, "", "CPU", barWidth, "", "GC/S")
+	s.Line(Bold, "  %-*s %13s %9s %*s %11s %*s %10s", nameWidth, "SETTING", "PEAK RSS", "OVERHEAD", barWidth, "", "CPU", barWidth, "", "GC/S")
 	for _, trial := range byOverhead(tuning) {
-		mark, st := " ", normal
+		mark, st := " ", Normal
 		if r := tuning.Recommendation; r != nil && r.Setting == trial.Setting {
-			mark, st = "→", green
+			mark, st = "→", Green
 		}
-		s.print(st, "%s %-*s ", mark, nameWidth, trial.Label())
+		s.Print(st, "%s %-*s ", mark, nameWidth, trial.Label())
 		if trial.Failure != "" {
-			s.line(faint, "%s", trial.Failure)
+			s.Line(Faint, "%s", trial.Failure)
 			continue
 		}
 		cells := trialCells(trial, tuning.Trials[0])
-		s.print(st, "%13s %9s ", cells[0], cells[1])
-		s.print(yellow, "%s", spreadBar(trial.Overhead, topOverhead, barWidth))
-		s.print(st, " %11s ", cells[2])
-		s.print(cyan, "%s", spreadBar(trial.CPU, topCPU, barWidth))
-		s.line(st, " %10s", cells[3])
+		s.Print(st, "%13s %9s ", cells[0], cells[1])
+		s.Print(Yellow, "%s", spreadBar(trial.Overhead, topOverhead, barWidth))
+		s.Print(st, " %11s ", cells[2])
+		s.Print(Cyan, "%s", spreadBar(trial.CPU, topCPU, barWidth))
+		s.Line(st, " %10s", cells[3])
 	}
-	s.line(faint, "  Medians; ± is half the range of the repeats, and ░ reaches to the worst.")
-	s.newline()
+	s.Line(Faint, "  Medians; ± is half the range of the repeats, and ░ reaches to the worst.")
+	s.Newline()
 	s.facts(tuningFacts(tuning))
 	paste, text := recommendation(tuning)
-	s.newline()
+	s.Newline()
 	if paste != "" {
-		s.print(bold, labelFormat, "Use")
-		s.line(green, "%s", paste)
+		s.Print(Bold, labelFormat, "Use")
+		s.Line(Green, "%s", paste)
 		s.facts([]fact{{"", text}})
 	} else {
-		s.paragraph(bold, "", text)
+		s.Paragraph(Bold, "", text)
 	}
 	s.remarks(nil, tuning.Notes)
-	return s.writeTo(w)
+	return s.Flush(w)
 }
 
 func byOverhead(t *report.Tuning) []report.Trial {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tare/tare/internal/inspect/child"
 	"github.com/tare/tare/internal/inspect/report"
+	"github.com/tare/tare/internal/inspect/stream"
 )
 
 const (
@@ -38,22 +39,12 @@ func (c *Command) IsServer() bool { return c.Duration > 0 || c.Load != "" }
 // A job is a started command, in a process group of its own.
 type job struct {
 	cmd    *exec.Cmd
-	output tail
+	output stream.Tail
 	done   chan struct{}
 }
 
-// tail keeps the end of a job's output, to show if it fails.
-type tail struct{ kept []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	const most = 1 << 10
-	t.kept = append(t.kept, p[max(0, len(p)-most):]...)
-	t.kept = t.kept[max(0, len(t.kept)-most):]
-	return len(p), nil
-}
-
 func start(cmd *exec.Cmd) (*job, error) {
-	j := &job{cmd: cmd, done: make(chan struct{})}
+	j := &job{cmd: cmd, output: stream.Tail{MaxBytes: 1 << 10}, done: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &j.output, &j.output, 100*time.Millisecond
 	child.Isolate(cmd)
 	if err := cmd.Start(); err != nil {
@@ -94,7 +85,7 @@ func (j *job) stop(f *child.Follower) {
 // failure describes how the job ended.
 func (j *job) failure(what string) error {
 	message := fmt.Sprintf("%s (%s)", what, j.cmd.ProcessState)
-	if output := strings.TrimSpace(string(j.output.kept)); output != "" {
+	if output := strings.TrimSpace(j.output.String()); output != "" {
 		message += "\nIts last output:\n" + output
 	}
 	return errors.New(message)

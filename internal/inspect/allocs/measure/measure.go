@@ -1,7 +1,6 @@
 package measure
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/tare/tare/internal/inspect/allocs/toolchain"
+	"github.com/tare/tare/internal/inspect/stream"
 )
 
 // ErrNoMatch reports a pattern that matches no benchmark or test.
@@ -81,7 +81,7 @@ func (r Runner) Benchmarks(ctx context.Context, pattern, benchtime string) ([]Re
 func (r Runner) Tests(ctx context.Context, pattern string, rate int64) ([]Result, error) {
 	o := order{rate: rate}
 	p, failure := r.pass(ctx, []order{o}, []string{"-test.run=" + pattern})
-	if bytes.Contains(p.output.text, []byte("testing: warning: no tests to run")) {
+	if strings.Contains(p.output.String(), "testing: warning: no tests to run") {
 		return nil, ErrNoMatch
 	}
 	got, err := p.profile(o)
@@ -101,13 +101,13 @@ func (r Runner) Tests(ctx context.Context, pattern string, rate int64) ([]Result
 type pass struct {
 	g       *toolchain.Go
 	dir     string
-	output  tail
+	output  stream.Tail
 	trials  []trial
 	callees map[uint64]string
 }
 
 func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, error) {
-	p := &pass{g: r.Go, callees: map[uint64]string{}}
+	p := &pass{g: r.Go, output: stream.Tail{MaxBytes: 128 << 10}, callees: map[uint64]string{}}
 	var err error
 	if p.dir, err = os.MkdirTemp(r.Go.Temp, "pass"); err != nil {
 		return p, err
@@ -134,7 +134,7 @@ func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, e
 		}
 	}
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return p, fmt.Errorf("the test binary failed (%w)%s", err, p.output.excerpt())
+		return p, fmt.Errorf("the test binary failed (%w)%s", err, p.excerpt())
 	}
 	return p, nil
 }
@@ -158,21 +158,10 @@ func (p *pass) readTrials() []trial {
 	return trials
 }
 
-// A tail keeps the end of a program's output.
-type tail struct{ text []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 64 << 10
-	if t.text = append(t.text, p...); len(t.text) > 2*keep {
-		t.text = append(t.text[:0], t.text[len(t.text)-keep:]...)
-	}
-	return len(p), nil
-}
-
 // excerpt returns the lines from the first sign of failure, or else the last ones.
-func (t *tail) excerpt() string {
+func (p *pass) excerpt() string {
 	const most = 12
-	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(t.text), "\t", "  ")), "\n")
+	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(p.output.String(), "\t", "  ")), "\n")
 	from := slices.IndexFunc(lines, func(line string) bool {
 		return strings.Contains(line, "--- FAIL") || strings.Contains(line, "panic: ") || strings.Contains(line, "fatal error: ")
 	})

@@ -12,35 +12,9 @@ import (
 	"github.com/tare/tare/internal/inspect/render"
 )
 
-// Parameters of SGR sequences.
-const (
-	plain  = ""
-	bold   = "1"
-	faint  = "2"
-	red    = "31"
-	green  = "32"
-	yellow = "33"
-)
-
 const topFunctions = 8
 
-type screen struct {
-	render.Terminal
-	strings.Builder
-}
-
-func (s *screen) print(style, format string, args ...any) {
-	text := render.Plain(fmt.Sprintf(format, args...))
-	if s.Color && style != plain {
-		text = "\x1b[" + style + "m" + text + "\x1b[0m"
-	}
-	s.WriteString(text)
-}
-
-func (s *screen) line(style, format string, args ...any) {
-	s.print(style, format, args...)
-	s.WriteByte('\n')
-}
+type screen struct{ render.Screen }
 
 func (s *screen) code(text string) {
 	const indent = "         "
@@ -49,7 +23,7 @@ func (s *screen) code(text string) {
 		runes = append(runes[:room-1], '…')
 	}
 	if text != "" {
-		s.line(green, "%s%s", indent, string(runes))
+		s.Line(render.Green, "%s%s", indent, string(runes))
 	}
 }
 
@@ -61,36 +35,36 @@ func (s *screen) sites(sites []allocs.Site) {
 		if site.Benchmark != "" {
 			unit = "/op"
 		}
-		s.WriteByte('\n')
-		s.print(bold, "%2d  %s", i+1, where(site.Place))
-		s.print(yellow, "  %s", site.Kind)
-		s.line(faint, "  %s", source.ShortName(site.Function))
-		s.line(plain, "         %s%s, %s%[2]s; flat %[4]s, cum %s", size(site.Bytes), unit, counted(site.Objects, "object"), percent(site.Flat), percent(site.Cum))
+		s.Newline()
+		s.Print(render.Bold, "%2d  %s", i+1, where(site.Place))
+		s.Print(render.Yellow, "  %s", site.Kind)
+		s.Line(render.Faint, "  %s", source.ShortName(site.Function))
+		s.Line(render.Normal, "         %s%s, %s%[2]s; flat %[4]s, cum %s", size(site.Bytes), unit, counted(site.Objects, "object"), percent(site.Flat), percent(site.Cum))
 		s.code(site.Source)
 		if site.Library != nil {
-			s.print(faint, "    in   ")
-			s.line(plain, "%s", inLibrary(site.Library))
+			s.Print(render.Faint, "    in   ")
+			s.Line(render.Normal, "%s", inLibrary(site.Library))
 			s.code(site.Library.Source)
 		}
-		s.WriteString(s.Paragraph("    why  ", site.Why))
+		s.Paragraph(render.Normal, "    why  ", site.Why)
 		if first, ok := given[site.Fix]; ok {
 			site.Fix = fmt.Sprintf("As for %d.", first)
 		} else {
 			given[site.Fix] = i + 1
 		}
-		s.WriteString(s.Paragraph("    fix  ", site.Fix))
+		s.Paragraph(render.Normal, "    fix  ", site.Fix)
 	}
 }
 
 // Text writes the top sites of each run, or all if top is 0.
 func Text(w io.Writer, t render.Terminal, r *allocs.Report, top int) error {
-	s := &screen{Terminal: t}
+	s := &screen{render.Screen{Terminal: t}}
 	for i, run := range r.Runs {
 		if i > 0 {
-			s.WriteByte('\n')
+			s.Newline()
 		}
-		s.line(bold, "%s", title(r, run))
-		s.WriteString(s.Paragraph("", summary(run)))
+		s.Line(render.Bold, "%s", title(r, run))
+		s.Paragraph(render.Normal, "", summary(run))
 		shown := run.Sites
 		if top > 0 {
 			shown = shown[:min(top, len(shown))]
@@ -104,19 +78,18 @@ func Text(w io.Writer, t render.Terminal, r *allocs.Report, top int) error {
 			for _, site := range rest {
 				share += site.Flat
 			}
-			s.WriteByte('\n')
-			s.line(faint, "And %s with %s of the %s; --top 0 shows all.", counted(float64(len(rest)), "more site"), percent(share), r.RankedBy)
+			s.Newline()
+			s.Line(render.Faint, "And %s with %s of the %s; --top 0 shows all.", counted(float64(len(rest)), "more site"), percent(share), r.RankedBy)
 		}
 		if functions := allocating(run, topFunctions); len(functions) > 1 {
-			s.WriteByte('\n')
-			s.line(faint, "%8s %7s  function, by %s", "flat", "cum", r.RankedBy)
+			s.Newline()
+			s.Line(render.Faint, "%8s %7s  function, by %s", "flat", "cum", r.RankedBy)
 			for _, f := range functions {
-				s.line(plain, "%8s %7s  %s", percent(f.Flat), percent(f.Cum), source.ShortName(f.Name))
+				s.Line(render.Normal, "%8s %7s  %s", percent(f.Flat), percent(f.Cum), source.ShortName(f.Name))
 			}
 		}
 	}
-	_, err := io.WriteString(w, s.String())
-	return err
+	return s.Flush(w)
 }
 
 // isMinor recognises a benchmark's occasional costs, such as refilling a pool.
@@ -135,28 +108,27 @@ func allocating(run *allocs.Run, most int) []allocs.Function {
 
 // Verdict writes the outcome of a check, with the new sites of what rose.
 func Verdict(w io.Writer, t render.Terminal, v *gate.Verdict) error {
-	s := &screen{Terminal: t}
+	s := &screen{render.Screen{Terminal: t}}
 	for _, c := range v.Changes {
 		name := c.Benchmark + " in " + c.Package
 		switch {
 		case c.After == c.Before:
-			s.line(plain, "ok    %s: %d allocs/op", name, c.After)
+			s.Line(render.Normal, "ok    %s: %d allocs/op", name, c.After)
 		case c.After < c.Before:
-			s.line(green, "ok    %s: fell from %d to %d allocs/op; --save keeps the gain", name, c.Before, c.After)
+			s.Line(render.Green, "ok    %s: fell from %d to %d allocs/op; --save keeps the gain", name, c.Before, c.After)
 		default:
-			s.line(red, "FAIL  %s: rose from %d to %d allocs/op", name, c.Before, c.After)
+			s.Line(render.Red, "FAIL  %s: rose from %d to %d allocs/op", name, c.Before, c.After)
 			if s.sites(c.NewSites); len(c.NewSites) == 0 {
-				s.WriteString(s.Paragraph("      ", "No site stands out. The new objects may be tiny ones, which a profile undercounts; --by objects without --check lists every site."))
+				s.Paragraph(render.Normal, "      ", "No site stands out. The new objects may be tiny ones, which a profile undercounts; --by objects without --check lists every site.")
 			}
-			s.WriteByte('\n')
+			s.Newline()
 		}
 	}
 	for _, name := range v.Unsaved {
-		s.line(yellow, "new   %s is not in the baseline, so it was not checked", name)
+		s.Line(render.Yellow, "new   %s is not in the baseline, so it was not checked", name)
 	}
 	for _, name := range v.Missing {
-		s.line(yellow, "gone  %s is in the baseline, but did not run", name)
+		s.Line(render.Yellow, "gone  %s is in the baseline, but did not run", name)
 	}
-	_, err := io.WriteString(w, s.String())
-	return err
+	return s.Flush(w)
 }
