@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -92,7 +91,7 @@ func (f *allocsFlags) validate(cmd *cobra.Command) error {
 		return errors.New("--binary needs --profile")
 	case given("sample-rate") && !given("run"):
 		return errors.New("--sample-rate needs --run")
-	case f.sampleRate < 1 || f.sampleRate > math.MaxInt32:
+	case f.sampleRate < 1 || f.sampleRate > 1<<30:
 		return errors.New("--sample-rate is from 1B to 1GiB")
 	case f.by != string(allocs.Bytes) && f.by != string(allocs.Objects):
 		return fmt.Errorf("--by is bytes or objects, not %q", f.by)

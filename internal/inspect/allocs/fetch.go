@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -41,6 +42,9 @@ func load(ctx context.Context, where string) (p *profile.Profile, name string, e
 	} else {
 		name = where
 		data, err = readFile(where)
+		if host, _, _ := strings.Cut(where, "/"); errors.Is(err, os.ErrNotExist) && hasPort(host) {
+			return nil, "", errors.New("--profile names no file; for a server, begin it with http://")
+		}
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot read %s: %w", name, err)
@@ -49,6 +53,12 @@ func load(ctx context.Context, where string) (p *profile.Profile, name string, e
 		return nil, "", fmt.Errorf("%s %w", name, err)
 	}
 	return p, name, nil
+}
+
+func hasPort(host string) bool {
+	_, port, _ := net.SplitHostPort(host)
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil
 }
 
 func readFile(path string) ([]byte, error) {

@@ -46,10 +46,10 @@ func FromProfile(ctx context.Context, o ProfileOptions) (*Report, error) {
 	}
 	var root *toolchain.Package
 	var build *toolchain.Build
-	g, err := toolchain.Open(ctx, dir)
+	// A profile is no reason to download the modules or the toolchain that it leads to.
+	g, err := toolchain.Open(ctx, dir, "GOPROXY=off", "GONOPROXY=none")
 	if err == nil {
 		defer g.Close()
-		g.Offline() // a profile is no reason to download what it names
 		if root, err = findRoot(ctx, g, entry, pattern, builtFrom); root == nil && o.Package != "" {
 			return nil, fmt.Errorf("cannot load %s: %w", o.Package, cmp.Or(err, errors.New("it is not one package")))
 		}

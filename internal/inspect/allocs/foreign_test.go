@@ -100,6 +100,7 @@ func TestBadProfiles(t *testing.T) {
 		write(t, nil):                         "is empty",
 		write(t, []byte("<html>")):            "is not a pprof profile",
 		write(t, []byte("\xff\xfe\x1f\x00")):  "UTF-16",
+		"localhost:6060/debug/pprof/allocs":   "begin it with http://",
 		t.TempDir():                           "cannot read",
 		filepath.Join(t.TempDir(), "absent"):  "cannot read",
 		server.URL + "/x?token=secret":        "404",

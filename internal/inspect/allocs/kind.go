@@ -87,6 +87,8 @@ func (a *analyzer) classify(s *sample) Kind {
 		return Unknown
 	case kindOfFunction(leaf) != Unknown:
 		return kindOfFunction(leaf)
+	case s.call.Callee == "runtime.mallocgc": // the compiler calls it for a make that a copy fills
+		return Make
 	case callsite.IsObject(s.call.Callee):
 		return a.classifyObject(s)
 	case s.call.Callee != "":

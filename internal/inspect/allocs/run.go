@@ -80,6 +80,9 @@ func splitPattern(pattern string) (dir, rest string) {
 
 func (o Options) profile(ctx context.Context, g *toolchain.Go, p *toolchain.Package, report *Report) error {
 	if p.Error != nil {
+		if info, err := os.Stat(o.Package); err == nil && info.IsDir() && p.ImportPath == o.Package {
+			return fmt.Errorf("%s is read as an import path; for the folder, write ./%[1]s", o.Package)
+		}
 		return fmt.Errorf("cannot load %s: %w", p.ImportPath, p.Err())
 	}
 	if p.ImportPath == "command-line-arguments" {

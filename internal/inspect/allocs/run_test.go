@@ -141,6 +141,7 @@ func TestBadPackages(t *testing.T) {
 		allocstest.Dir() + "/server": `no benchmark in example.com/kinds/server matches "."`,
 		"./absent":                   "cannot load ./absent",
 		"-n":                         "cannot load -n",
+		"gate":                       "write ./gate",
 		"kind.go":                    "not a file",
 	} {
 		if r, err := allocs.FromPackage(t.Context(), allocs.Options{Package: pattern, Bench: ".", Benchtime: "1x"}); r != nil || err == nil || !strings.Contains(err.Error(), want) {

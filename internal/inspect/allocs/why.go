@@ -3,6 +3,7 @@ package allocs
 import (
 	"context"
 	"fmt"
+	"go/types"
 	"slices"
 	"strings"
 
@@ -134,11 +135,16 @@ func (a *analyzer) why(ctx context.Context, kind Kind, s *sample) (string, escap
 		return "The runtime allocates this for itself.", escape.Kept
 	case kind == Unknown && s.call.Callee != "":
 		return fmt.Sprintf("This line calls `%s`, which allocates.", s.call.Callee), escape.Kept
+	case kind == Unknown && !a.foreign:
+		return "A function of the runtime is inlined here, and a profile hides what it calls.", escape.Kept
 	case kind == Unknown:
 		if kinds := a.candidates(s); len(kinds) > 1 {
 			return fmt.Sprintf("This line can allocate in several ways %v, and only the binary can tell which it was.", kinds), escape.Kept
 		}
 		return "A profile does not say how a line allocates; the binary that wrote it does.", escape.Kept
+	}
+	if strings.HasPrefix(s.call.Callee, "runtime.concatbyte") { // []byte(a + b), in one step
+		w.forms, w.chain = []escape.Form{escape.Conversion}, "%s builds a new slice, which %s."
 	}
 	if len(w.forms) > 0 {
 		if records := likeliest(a.records(s, w.forms...), kind, s.call.Shape); len(records) > 0 {
@@ -148,6 +154,13 @@ func (a *analyzer) why(ctx context.Context, kind Kind, s *sample) (string, escap
 	// A wording that says what does not escape needs the analysis to have been read.
 	if w.operand != "" && (len(w.forms) == 0 || a.escapes.Has(a.build.PackageOf(s.stack[s.depth-1].File))) {
 		if x := operand(leaf.file, leaf.Line, kind); x != nil {
+			// A conversion to a named type reads like a call, so its record is a Value.
+			for _, r := range a.records(s, escape.Value) {
+				if kind == Conversion && strings.HasSuffix(r.Expr, types.ExprString(x)) {
+					chain, cause := a.escapes.Explain(ctx, r)
+					return fmt.Sprintf(w.chain, source.Name(x), chain), cause
+				}
+			}
 			return fmt.Sprintf(w.operand, source.Name(x)), escape.Unsized
 		}
 	}
@@ -175,10 +188,15 @@ func likeliest(records []*escape.Record, kind Kind, shape callsite.Shape) []*esc
 // tell makes a sentence of each of a line's first few records.
 func (a *analyzer) tell(ctx context.Context, format string, records []*escape.Record) (string, escape.Cause) {
 	const most = 3
-	var sentences []string
+	var sentences, subjects []string
 	first, cause := a.escapes.Explain(ctx, records[0])
 	for i, r := range records[:min(len(records), most)] {
+		// A value and the interface that holds it are printed alike.
 		subject := a.escapes.Subject(r)
+		if slices.Contains(subjects, subject) {
+			continue
+		}
+		subjects = append(subjects, subject)
 		chain, _ := a.escapes.Explain(ctx, r)
 		if i > 0 && chain == first {
 			sentences = append(sentences, fmt.Sprintf("The same goes for %s.", subject))

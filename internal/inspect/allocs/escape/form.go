@@ -2,6 +2,7 @@ package escape
 
 import (
 	"go/ast"
+	"go/scanner"
 	"go/token"
 	"go/types"
 	"regexp"
@@ -41,6 +42,8 @@ func (r *Record) Form() Form {
 		return Variable
 	case r.Expr == "func literal":
 		return Closure
+	case isSum(r.Expr):
+		return Concat // or a sum of numbers, which only an interface would put on the heap
 	case has("&"), has("new("):
 		return Object
 	case has("make("), has("map["):
@@ -51,10 +54,31 @@ func (r *Record) Form() Form {
 		return Conversion
 	case r.Expr == "... argument", has("[]") && strings.HasSuffix(r.Expr, "}"):
 		return Elements
-	case strings.Contains(r.Expr, " + "):
-		return Concat // or a sum, which only an interface would put on the heap
 	}
 	return Value
+}
+
+// isSum looks for a + outside all brackets. The compiler's text is not always Go, so it is only scanned.
+func isSum(expr string) bool {
+	if !strings.Contains(expr, " + ") {
+		return false
+	}
+	var s scanner.Scanner
+	s.Init(token.NewFileSet().AddFile("", -1, len(expr)), []byte(expr), nil, 0)
+	for depth := 0; ; {
+		switch _, t, _ := s.Scan(); t {
+		case token.LPAREN, token.LBRACK, token.LBRACE:
+			depth++
+		case token.RPAREN, token.RBRACK, token.RBRACE:
+			depth--
+		case token.ADD:
+			if depth == 0 {
+				return true
+			}
+		case token.EOF:
+			return false
+		}
+	}
 }
 
 // Subject names the value, as the source spells it where that can be found.

@@ -64,6 +64,16 @@ func TestRecordsBelongToOneInlinedCall(t *testing.T) {
 	}
 }
 
+func TestForm(t *testing.T) {
+	for expr, want := range map[string]Form{
+		`string(b) + s`: Concat, `~r0 + "("`: Concat, `([]byte)(a + b)`: Conversion, `f(a + b)`: Value, `"a + b"`: Value, `make([]int, n + 1)`: Make,
+	} {
+		if got := (&Record{Expr: expr}).Form(); got != want {
+			t.Errorf("%s has the form %d, not %d", expr, got, want)
+		}
+	}
+}
+
 func FuzzLog(f *testing.F) {
 	f.Add(sampleLog("←"))
 	f.Fuzz(func(t *testing.T, log string) {

@@ -121,7 +121,7 @@ func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, e
 			return p, err
 		}
 	}
-	cmd := exec.CommandContext(ctx, r.Binary, args...)
+	cmd := exec.CommandContext(ctx, r.Binary, append([]string{"-test.paniconexit0"}, args...)...) // as go test does
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = r.Dir, &p.output, &p.output, time.Second
 	cmd.Env = append(cmd.Environ(), "TARE_ALLOCS_DIR="+p.dir)
 	err = cmd.Run()

@@ -28,29 +28,29 @@ type Go struct {
 	env, flags               []string
 }
 
-// Open finds the toolchain that builds the code in dir.
-func Open(ctx context.Context, dir string) (*Go, error) {
+// Open finds the toolchain that builds the code in dir. env is added to its environment.
+func Open(ctx context.Context, dir string, env ...string) (*Go, error) {
 	if _, err := exec.LookPath("go"); err != nil {
 		return nil, errors.New("the go command is not in PATH")
 	}
 	// A profile must name files by the paths that they have here.
-	g := &Go{dir: dir, flags: []string{"-trimpath=false"}}
+	g := &Go{dir: dir, env: env, flags: []string{"-trimpath=false"}}
 	out, err := g.output(ctx, "env", "-json", "GOROOT", "GOVERSION", "GOMODCACHE", "GOFLAGS", "GOTMPDIR")
 	if err != nil {
 		return nil, err
 	}
-	var env map[string]string
-	if err := json.Unmarshal(out, &env); err != nil {
+	var vars map[string]string
+	if err := json.Unmarshal(out, &vars); err != nil {
 		return nil, fmt.Errorf("go env: %w", err)
 	}
-	g.Root, g.Version, g.modCache, g.userFlags = env["GOROOT"], env["GOVERSION"], env["GOMODCACHE"], env["GOFLAGS"]
-	if g.Temp, err = os.MkdirTemp(env["GOTMPDIR"], "tare-allocs-"); err != nil {
+	g.Root, g.Version, g.modCache, g.userFlags = vars["GOROOT"], vars["GOVERSION"], vars["GOMODCACHE"], vars["GOFLAGS"]
+	if g.Temp, err = os.MkdirTemp(vars["GOTMPDIR"], "tare-allocs-"); err != nil {
 		return nil, err
 	}
 	if g.Temp, err = filepath.Abs(g.Temp); err != nil {
 		return nil, err
 	}
-	g.env = []string{"GOTMPDIR=" + g.Temp} // so that an interrupted build is removed too
+	g.env = append(g.env, "GOTMPDIR="+g.Temp) // so that an interrupted build is removed too
 	cache, err := os.UserCacheDir()
 	if g.Cache = filepath.Join(cache, "tare", "allocs"); err != nil || os.MkdirAll(g.Cache, 0o777) != nil {
 		g.Cache = g.Temp
@@ -60,9 +60,6 @@ func Open(ctx context.Context, dir string) (*Go, error) {
 
 // Close removes the temporary folder.
 func (g *Go) Close() error { return os.RemoveAll(g.Temp) }
-
-// Offline keeps the go command from fetching modules.
-func (g *Go) Offline() { g.env = append(g.env, "GOPROXY=off", "GONOPROXY=none") }
 
 // Overlay makes later builds see files, which are named relative to GOROOT/src.
 func (g *Go) Overlay(files map[string][]byte) error {

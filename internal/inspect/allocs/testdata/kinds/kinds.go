@@ -51,6 +51,7 @@ func All() {
 var cases = []func(){
 	func() { write(Out) }, func() { relay(Out) }, func() { keptPoint = returned() }, inlined, indirect, stored, sent, large,
 	made, unsized, grown, mapped, converted, joined, boxed, formatted, closed, captured, method, spawned, channel, two, library, generic,
+	disguised,
 }
 
 //go:noinline
@@ -202,4 +203,18 @@ func library() {
 
 func generic() {
 	keptPoint = lib.Box(point{}) // want escape: `value`
+}
+
+type label string
+
+var keptLabel label
+
+// The compiler's records of these do not look like their kinds.
+func disguised() {
+	keptText = string(data[:20]) + text // want concat: is stored in `keptText`
+	keptLabel = label(data)             // want conversion: is stored in `keptLabel`
+	from := data
+	clone := make([]byte, len(from)) // want make: is stored in `keptBytes`
+	copy(clone, from)
+	keptBytes = clone
 }
