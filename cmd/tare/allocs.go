@@ -7,9 +7,7 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +26,11 @@ type allocsFlags struct {
 	sampleRate               bytesize.Size
 	json                     bool
 	html, pprof, save, check string
+}
+
+type allocsJSON struct {
+	*allocs.Report
+	Check *gate.Verdict `json:"check,omitempty"`
 }
 
 func newAllocs() *cobra.Command {
@@ -82,8 +85,6 @@ func (f *allocsFlags) validate(cmd *cobra.Command) error {
 		}
 	}
 	f.by = strings.ToLower(f.by)
-	duration, _ := time.ParseDuration(f.benchtime)
-	times, _ := strconv.ParseInt(strings.TrimSuffix(f.benchtime, "x"), 10, 32)
 	switch {
 	case given("run") && given("profile"):
 		return errors.New("--run cannot go with --profile")
@@ -97,7 +98,7 @@ func (f *allocsFlags) validate(cmd *cobra.Command) error {
 		return fmt.Errorf("--by is bytes or objects, not %q", f.by)
 	case f.top < 0:
 		return errors.New("--top cannot be negative")
-	case duration <= 0 && (times <= 0 || !strings.HasSuffix(f.benchtime, "x")):
+	case !allocs.IsBenchtime(f.benchtime):
 		return fmt.Errorf("--benchtime is a time such as 200ms or a count such as 500x, not %q", f.benchtime)
 	case overlap(f.html, f.pprof, f.save, f.profile, f.binary) || overlap(f.html, f.pprof, f.check):
 		return errors.New("two flags name the same file")
@@ -178,10 +179,7 @@ func (f *allocsFlags) gather(cmd *cobra.Command, pattern string) (*allocs.Report
 func (f *allocsFlags) print(cmd *cobra.Command, r *allocs.Report, verdict *gate.Verdict) (err error) {
 	switch out := cmd.OutOrStdout(); {
 	case f.json:
-		err = writeJSON(out, struct {
-			*allocs.Report
-			Check *gate.Verdict `json:"check,omitempty"`
-		}{r, verdict})
+		err = writeJSON(out, allocsJSON{r, verdict})
 	case verdict != nil:
 		err = view.Verdict(out, terminal(out), verdict)
 	default:

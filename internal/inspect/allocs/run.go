@@ -7,7 +7,9 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tare/tare/internal/inspect/allocs/callsite"
 	"github.com/tare/tare/internal/inspect/allocs/measure"
@@ -22,6 +24,16 @@ type Options struct {
 	SampleRate int64  // for Run: the mean bytes between samples
 	By         Measure
 	Progress   func(doing string)
+}
+
+// IsBenchtime reports whether go test would take text as its -benchtime.
+func IsBenchtime(text string) bool {
+	if count, ok := strings.CutSuffix(text, "x"); ok {
+		n, err := strconv.ParseInt(count, 10, 32)
+		return err == nil && n > 0
+	}
+	duration, _ := time.ParseDuration(text)
+	return duration > 0
 }
 
 // FromPackage builds, runs and profiles a package's benchmarks or tests. If only

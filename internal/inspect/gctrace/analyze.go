@@ -21,7 +21,7 @@ const markSecondsPerByte = 0.3e-3 / mib
 
 // Read reads a log and says what it shows. source names it in messages.
 func Read(r io.Reader, source string) (*report.Trace, error) {
-	l, err := parse(r)
+	l, err := parse(r, maxCycles)
 	t := &report.Trace{Source: source, Notes: []string{}}
 	if errors.Is(err, io.ErrUnexpectedEOF) && l != nil {
 		t.Notes = append(t.Notes, "The compressed file is cut short; this covers what it holds.")

@@ -138,6 +138,16 @@ func TestLogsWithTooLittle(t *testing.T) {
 	}
 }
 
+func TestTooManyLines(t *testing.T) {
+	log := strings.Join(steady(5, 10, 1), "\n")
+	if _, err := parse(strings.NewReader(log), 10); err != nil {
+		t.Error(err)
+	}
+	if _, err := parse(strings.NewReader(log), 9); err == nil || !strings.Contains(err.Error(), "more than 9 GC lines") {
+		t.Error(err)
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(strings.Join(steady(500, 1000, 0.3)[:3], "\n"))
 	f.Add(strings.Join(steady(500, 500, 900)[:3], " (forced)\n"))

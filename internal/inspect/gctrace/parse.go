@@ -24,7 +24,7 @@ const (
 	maxLine = 64 << 10
 	overlap = 512
 	// maxCycles bounds memory at about 400 MB, and is a year of a cycle in 8 s.
-	maxCycles = 4 << 20
+	maxCycles = 4_000_000
 )
 
 // A cycle is one GC line. Sizes are in bytes, and times in seconds.
@@ -64,7 +64,7 @@ type run struct {
 	cycles []cycle
 }
 
-func parse(r io.Reader) (*log, error) {
+func parse(r io.Reader, maxCycles int) (*log, error) {
 	r, err := stream.Unzipped(r)
 	if err != nil {
 		return nil, err

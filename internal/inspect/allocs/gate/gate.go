@@ -34,6 +34,8 @@ const (
 	rare = 0.05
 )
 
+var errNewer = errors.New("was saved by a newer tare")
+
 // A Baseline is the stored form.
 type Baseline struct {
 	Format     int         `json:"tare_allocs_baseline"`
@@ -106,30 +108,37 @@ func Read(path string) (*Baseline, error) {
 		return nil, fmt.Errorf("cannot read the baseline %s: %w; --save writes one", path, errors.Unwrap(err))
 	}
 	defer f.Close()
-	b, err := parse(f)
-	if err != nil {
+	b, err := parse(f, maxFileBytes)
+	if errors.Is(err, errNewer) {
+		return nil, fmt.Errorf("%s %w", path, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s is not a baseline that --save wrote: %w", path, err)
 	}
 	return b, nil
 }
 
-func parse(r io.Reader) (*Baseline, error) {
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxFileBytes), unicode.BOMOverride(transform.Nop)))
+func parse(r io.Reader, maxBytes int) (*Baseline, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(maxBytes)+1))
 	if err != nil {
 		return nil, err
+	} else if len(text) > maxBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxBytes>>20)
 	}
 	b := new(Baseline)
-	if err := json.Unmarshal(text, b); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
-		}
-		return nil, err
-	}
-	if b.Format > format {
-		return nil, fmt.Errorf("it has format %d, of a newer tare", b.Format)
+	// A field of another type does not stop the others from being read.
+	if err = json.Unmarshal(text, b); b.Format > format {
+		return nil, fmt.Errorf("%w: it has format %d, and this one reads %d. Upgrade, or --save it again", errNewer, b.Format, format)
+	} else if err != nil {
+		return nil, located(text, err)
 	}
 	if b.Format != format || len(b.Benchmarks) == 0 {
 		return nil, errors.New(`it lacks "tare_allocs_baseline" or "benchmarks"`)
+	}
+	if _, err := regexp.Compile(b.Bench); err != nil {
+		return nil, fmt.Errorf(`"bench": %w`, err)
+	}
+	if b.Benchtime != "" && !allocs.IsBenchtime(b.Benchtime) {
+		return nil, fmt.Errorf(`"benchtime" is a time such as 200ms or a count such as 500x, not %q`, b.Benchtime)
 	}
 	seen := map[[2]string]bool{}
 	for i, saved := range b.Benchmarks {
@@ -142,6 +151,17 @@ func parse(r io.Reader) (*Baseline, error) {
 		seen[key] = true
 	}
 	return b, nil
+}
+
+// located gives an error of decoding its line.
+func located(text []byte, err error) error {
+	var offset int64
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = syntax.Offset
+	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset, err = wrong.Offset, fmt.Errorf("%s cannot be the %s here", cmp.Or(wrong.Field, "a baseline"), wrong.Value)
+	}
+	return fmt.Errorf("line %d: %w", 1+bytes.Count(text[:offset], []byte("\n")), err)
 }
 
 // A Verdict is the outcome of a check.

@@ -86,7 +86,7 @@ func TestParse(t *testing.T) {
 	want, text := saved(t)
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(text)
 	for _, form := range [][]byte{text, wide, append([]byte("\ufeff"), bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))...)} {
-		if got, err := parse(bytes.NewReader(form)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := parse(bytes.NewReader(form), maxFileBytes); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %+v, %v", form, got, err)
 		}
 	}
@@ -95,11 +95,41 @@ func TestParse(t *testing.T) {
 		`{"sites": []}`:              "lacks",
 		`{"tare_allocs_baseline":2}`: "newer tare",
 		strings.Replace(string(text), "allocs_per_op", "allocs", 1): "needs",
+		`{"tare_allocs_baseline":2,"benchmarks":{}}`:                "newer tare",
+		strings.Replace(string(text), `op": 1`, `op": "1"`, 1):      "line 9: benchmarks.allocs_per_op cannot be the string",
+		strings.Replace(string(text), `"1s"`, `"1 s"`, 1):           `"benchtime" is a time`,
+		strings.Replace(string(text), `"."`, `"("`, 1):              `"bench": error parsing`,
 		"{\n<<<<<<< HEAD\n": "line 2",
 	} {
-		if _, err := parse(strings.NewReader(bad)); err == nil || !strings.Contains(err.Error(), words) {
+		if _, err := parse(strings.NewReader(bad), maxFileBytes); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q gave %v, not %q", bad, err, words)
 		}
+	}
+}
+
+func TestSizeLimit(t *testing.T) {
+	_, text := saved(t)
+	if _, err := parse(bytes.NewReader(text), len(text)); err != nil {
+		t.Error(err)
+	}
+	if _, err := parse(bytes.NewReader(text), len(text)-1); err == nil || !strings.Contains(err.Error(), "larger than") {
+		t.Error(err)
+	}
+}
+
+// The fixture is never rewritten: every later tare must check against it.
+func TestFormat1(t *testing.T) {
+	stored, err := Read("testdata/format1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	a, b := site("p.f", 10, "a := make([]int, n)", 1), site("p.g.func1", 20, `b := make([]byte, len("é"))`, 2.5)
+	if want := New(report("BenchmarkHot", a, b), "Hot", "500x"); !reflect.DeepEqual(stored, want) {
+		t.Errorf("got %+v, want %+v", stored, want)
+	}
+	v, err := stored.Check(report("BenchmarkHot", a, b, site("p.f", 11, "c := make([]int, n)", 1)))
+	if err != nil || v.Passed || len(v.Changes[0].NewSites) != 1 || v.Changes[0].NewSites[0].Line != 11 {
+		t.Errorf("%+v, %v", v, err)
 	}
 }
 
@@ -107,7 +137,7 @@ func FuzzBaseline(f *testing.F) {
 	_, text := saved(f)
 	f.Add(text)
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if b, err := parse(bytes.NewReader(text)); err == nil {
+		if b, err := parse(bytes.NewReader(text), maxFileBytes); err == nil {
 			if v, err := b.Check(report("B", site("p.f", 1, "", 5))); err == nil && len(v.Changes) != 1 {
 				t.Errorf("the verdict is %+v", v)
 			}
