@@ -12,7 +12,8 @@
 //  1. Unprofiled, for -benchmem's own figures.
 //  2. Recording every allocation, for as many operations as a budget allows.
 //  3. Only where the two disagree, as when a cost is spread over all operations:
-//     for as many operations as the first time, sampling if need be.
+//     for as many operations as the first time, sampling if need be. If the first
+//     run's own trials show such a cost, the second is left out.
 package measure
 
 import (

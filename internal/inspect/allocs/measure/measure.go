@@ -51,7 +51,7 @@ func (r Runner) Benchmarks(ctx context.Context, pattern, benchtime string) ([]Re
 	for i, t := range trials {
 		results[i] = Result{Benchmark: t.name, Benchmem: t.Benchmem, Profile: emptyProfile(), Ops: t.Ops}
 		if !Negligible(t.perOp(t.Bytes), t.perOp(t.Objects)) {
-			plan = append(plan, t.quick(i))
+			plan = append(plan, t.first(i))
 		}
 	}
 	for len(plan) > 0 && ctx.Err() == nil {
@@ -150,7 +150,7 @@ func (p *pass) readTrials() []trial {
 	seen := map[string]bool{}
 	for line := range strings.Lines(p.read("results")) {
 		var t trial
-		_, err := fmt.Sscanf(line, "%q %d %d %d %d %d %d %d %d", &t.name, &t.Ops, &t.Bytes, &t.Objects, &t.Tiny, &t.calls, &t.previousOps, &t.resets, &t.starts)
+		_, err := fmt.Sscanf(line, "%q %d %d %d %d %d %d %d %d %d", &t.name, &t.Ops, &t.Bytes, &t.Objects, &t.Tiny, &t.calls, &t.previousOps, &t.previousBytes, &t.resets, &t.starts)
 		if err == nil && !seen[t.name] {
 			trials, seen[t.name] = append(trials, t), true
 		}

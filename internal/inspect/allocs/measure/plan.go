@@ -24,7 +24,7 @@ type Benchmem struct {
 type trial struct {
 	name string
 	Benchmem
-	calls, previousOps, resets, starts int64
+	calls, previousOps, previousBytes, resets, starts int64
 }
 
 // An order tells the hooks how to profile one benchmark, or with no name, the tests.
@@ -69,6 +69,16 @@ func (t trial) quick(id int) order {
 	if objects := t.perOp(t.Objects); objects <= 2*budget {
 		o.ops = int64(max(1, min(float64(t.Ops), float64(max(plenty, t.Ops/4)), budget/objects)))
 		o.warm, o.rate, o.stir = 0, 1, t.Tiny > 0
+	}
+	return o
+}
+
+// first is the quick order, unless that is bound to be wasted: a call at least as
+// long has already disagreed with the last.
+func (t trial) first(id int) order {
+	o := t.quick(id)
+	if t.previousOps >= o.ops && !t.agrees(float64(t.previousBytes)/float64(t.previousOps)) {
+		return t.full(id)
 	}
 	return o
 }

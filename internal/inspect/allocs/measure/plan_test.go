@@ -28,6 +28,19 @@ func TestPlansStayWithinTheBudget(t *testing.T) {
 	}
 }
 
+func TestASpreadCostSkipsTheQuickRun(t *testing.T) {
+	const perOp = 700_000
+	for _, c := range []struct{ once, previousOps, want int64 }{{0, 30, 8}, {16 << 20, 30, 60}, {16 << 20, 1, 8}, {16 << 20, 0, 8}} {
+		trial := trial{
+			Benchmem:    Benchmem{Ops: 60, Objects: 60 * 25_000, Bytes: 60*perOp + c.once},
+			previousOps: c.previousOps, previousBytes: c.previousOps*perOp + c.once,
+		}
+		if got := trial.first(0).ops; got != c.want {
+			t.Errorf("%+v: it starts with %d operations", c, got)
+		}
+	}
+}
+
 func TestUnsample(t *testing.T) {
 	// An object as large as the rate is caught 63.2% of the time.
 	if got := unsample(632, 632*512, 512); got[Objects] != 1000 || math.Abs(float64(got[Bytes])-512_000) > 200 {
