@@ -174,7 +174,7 @@ func recommendation(t *report.Tuning) (paste, text string) {
 	}
 	text = fmt.Sprintf("Confirmed by another run: peak RSS %s (%+.0f%%), CPU %.2f s (%+.0f%%).", size(r.PeakRSS), 100*r.RSSChange, r.CPU, 100*r.CPUChange)
 	if r.Setting == "" {
-		text = "Leave it as it is: no setting that was tried does better. " + text
+		text = "Leave it as it is: no setting that was tried does better within the goal. " + text
 	}
 	return r.Setting, text
 }

@@ -44,10 +44,11 @@ func (g Goal) met(rss, cpu, baselineCPU float64) bool {
 	return (g.MaxRSS == 0 || rss <= float64(g.MaxRSS)) && (g.MaxCPU == nil || cpu <= baselineCPU*(1+*g.MaxCPU))
 }
 
+// A change must win this much to be worth making.
+const worthwhile = 0.03
+
 // rank returns the indexes of the trials that meet the goal, best first.
 func (g Goal) rank(trials []report.Trial) (order []int) {
-	// A change must win this much to be worth making.
-	const worthwhile = 0.03
 	cost := func(i int) float64 {
 		figure := trials[i].CPU
 		if g.MaxCPU != nil {
@@ -93,10 +94,29 @@ func (t *tuner) recommend(ctx context.Context, result *report.Tuning) (*report.R
 			if t.trials[i].setting.GOGC == "off" {
 				result.Notes = append(result.Notes, "GOGC=off with a limit suits a live heap that stays this size. If it grows towards the limit, the collector thrashes.")
 			}
+			if i == 0 && t.Goal.MaxCPU != nil {
+				result.Notes = append(result.Notes, nearestSaving(result.Trials)...)
+			}
 			return r, nil
 		default:
 			result.Notes = append(result.Notes, fmt.Sprintf("%s looked best, but missed the goal when run again: %s, CPU %+.0f%%.", label, bytesize.Format(r.PeakRSS), 100*r.CPUChange))
 		}
 	}
 	return nil, nil
+}
+
+// nearestSaving names the cheapest setting that saves memory. It gives the cost in
+// cores too, since a large share of a quiet server's CPU may be very little.
+func nearestSaving(trials []report.Trial) (notes []string) {
+	base := trials[0]
+	savers := slices.DeleteFunc(slices.Clone(trials), func(t report.Trial) bool {
+		return t.Failure != "" || t.PeakRSS.Median >= base.PeakRSS.Median*(1-worthwhile) || t.CPU.Median <= base.CPU.Median
+	})
+	if len(savers) == 0 {
+		return nil
+	}
+	t := slices.MinFunc(savers, func(a, b report.Trial) int { return cmp.Compare(a.CPU.Median, b.CPU.Median) })
+	extra := t.CPU.Median - base.CPU.Median
+	return []string{fmt.Sprintf("The cheapest saving is %s: %s less for %.0f%% more CPU, which is %.2f cores. A higher --max-cpu allows it.",
+		t.Setting, bytesize.Format(int64(base.PeakRSS.Median-t.PeakRSS.Median)), 100*extra/max(base.CPU.Median, 1e-9), extra/base.Seconds.Median)}
 }

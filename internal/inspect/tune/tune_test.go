@@ -66,6 +66,13 @@ func TestGoals(t *testing.T) {
 	}
 }
 
+func TestTheNearestSavingIsNamedWhenNoneIsAllowed(t *testing.T) {
+	notes := tuned(t, Options{Goal: Goal{MaxCPU: new(0.0)}}, exact).Notes
+	if len(notes) != 1 || !strings.Contains(notes[0], "GOMEMLIMIT=163MiB: 42 MiB less for 4% more CPU, which is 0.04 cores") {
+		t.Errorf("%q", notes)
+	}
+}
+
 func TestAFlukeIsNotRecommended(t *testing.T) {
 	runs := 0
 	result := tuned(t, Options{Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {
