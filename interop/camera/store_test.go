@@ -44,7 +44,7 @@ func TestUploadResumesOnARealStore(t *testing.T) {
 		p.Stop()
 	}
 
-	p := record(camtest.RcloneKeys, "bucket", "--upload-rate", "3MiB/s")
+	p := record(camtest.RcloneKeys, "bucket", "--max-upload-rate", "3MiB/s")
 	await(t, p, dir, func(control.Status) bool {
 		notes, _ := filepath.Glob(filepath.Join(dir, "uploads", "0*.json"))
 		return len(notes) == 1 && bytes.Contains(read(t, notes[0]), []byte(`"tags":["`))
@@ -126,7 +126,7 @@ func TestPowerCutOnExt4(t *testing.T) {
 func TestShippedFiles(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	unit := strings.Replace(string(read(t, "../../deploy/tare-cam/tare-cam.service")), "/usr/local/bin/tare-cam", tareCam, 1)
+	unit := strings.Replace(string(read(t, "../../deploy/tare-cam/tare-cam.service")), "ExecStart=tare-cam", "ExecStart="+tareCam, 1)
 	must(t, os.WriteFile(filepath.Join(dir, "tare-cam.service"), []byte(unit), 0o600))
 	if _, complaints := pipe(t, nil, "systemd-analyze", "verify", filepath.Join(dir, "tare-cam.service")); strings.Contains(complaints, "tare-cam") {
 		t.Error(complaints)
