@@ -77,15 +77,14 @@ func (s *Snapshot) heap() *report.Heap {
 	return h
 }
 
-// inCode says who changed a setting from inside the program.
-func (t *Target) inCode() report.Source {
-	if t.setter == "" {
-		const start = advice.Module + "governor.Start"
-		if t.setter = report.Code; !t.overwritten() && len(t.runtime.Table.Funcs([]string{start})) > 0 {
-			t.setter = report.Governor
-		}
+// governed reports whether the program links tare's governor, and has not turned it off.
+func (t *Target) governed() bool {
+	if t.hasGovernor == nil {
+		t.hasGovernor = new(strings.Contains(t.Build.Modinfo, strings.TrimSuffix(advice.Module, "/")) &&
+			!slices.Contains([]string{"off", "false", "0"}, strings.ToLower(strings.TrimSpace(t.env["TARE_GOVERNOR"]))) &&
+			!t.overwritten() && len(t.runtime.Table.Funcs([]string{advice.Module + "governor.Start"})) > 0)
 	}
-	return t.setter
+	return *t.hasGovernor
 }
 
 // Sources says where the GOGC and the memory limit in force came from. A value
@@ -95,8 +94,11 @@ func (t *Target) Sources(c *goruntime.Counters) (gogc, limit report.Source) {
 		switch value := t.env[name]; {
 		case t.env == nil:
 			return report.Unknown
+		// The governor chooses GOGC even when it leaves it at 100.
+		case (inForce != parse(value) || name == "GOGC" && value == "") && t.governed():
+			return report.Governor
 		case inForce != parse(value):
-			return t.inCode()
+			return report.Code
 		case value == "":
 			return report.Default
 		}

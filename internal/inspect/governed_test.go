@@ -19,6 +19,13 @@ func TestTheGovernorIsToldFromOtherCode(t *testing.T) {
 			t.Errorf("GOGC is from %q, want %q", got, want)
 		}
 	}
+	for off, want := range map[string]report.Source{"": report.Governor, "Off": report.Default} {
+		self := open(t, os.Getpid())
+		self.env = map[string]string{"TARE_GOVERNOR": off}
+		if gogc, limit := self.Sources(&goruntime.Counters{GOGC: 100, MemoryLimit: goruntime.None}); gogc != want || limit != report.Default {
+			t.Errorf("TARE_GOVERNOR=%s: GOGC is from %q, and the limit from %q", off, gogc, limit)
+		}
+	}
 }
 
 func TestAYoungHeapsFirstCyclesCountForLess(t *testing.T) {

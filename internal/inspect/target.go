@@ -39,7 +39,8 @@ type Target struct {
 	group   *cgroup.Group      // nil until the first snapshot
 	runtime *goruntime.Runtime // nil if the runtime cannot be read
 	blind   error              // why not
-	setter  report.Source      // what inCode found
+
+	hasGovernor *bool // nil until it is asked for
 }
 
 // Open starts reading a process. It fails only if there is nothing to explain:
@@ -108,7 +109,7 @@ func (t *Target) attach() error {
 		return err
 	}
 	t.Build = t.bin.Build
-	if env, err := t.Env("GOGC", "GOMEMLIMIT", "GODEBUG"); err == nil {
+	if env, err := t.Env("GOGC", "GOMEMLIMIT", "GODEBUG", "TARE_GOVERNOR"); err == nil {
 		t.env = env
 	}
 	entry, err := t.Entry(t.bin.Is32Bit)

@@ -136,7 +136,7 @@ func (f *Facts) headroom(held int64) report.Finding {
 
 	const offHeap = `import "` + Module + "cache\"\nKeep long-lived data there, where it needs no headroom, and reuse buffers with tare's bufpool. "
 	if f.governed() {
-		finding.Fix = offHeap + fmt.Sprintf("Or give the governor more CPU: it lowers GOGC as far as that pays for, and the collector takes %s now.", cores(f.Activity.GCCores))
+		finding.Fix = offHeap + fmt.Sprintf("Or give the governor more CPU: it lowers GOGC only as far as that pays for, and the collector takes %s now.", cores(f.Activity.GCCores))
 		return finding
 	}
 	// A heap that is still filling will take the rest of its room.

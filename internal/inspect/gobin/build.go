@@ -16,6 +16,7 @@ type Build struct {
 	Path    string // the main package
 	Cgo     bool   // it may call C
 	GODEBUG string // the defaults that go.mod and //go:debug chose
+	Modinfo string // all of it, with the modules that it was built from
 }
 
 const (
@@ -55,7 +56,8 @@ func (b *Binary) parseBuild(record []byte) {
 		b.Minor, _ = strconv.Atoi(m[1])
 	}
 	// Sixteen bytes of sentinel frame the lines.
-	for line := range strings.SplitSeq(modinfo[min(16, len(modinfo)):], "\n") {
+	b.Modinfo = modinfo[min(16, len(modinfo)):]
+	for line := range strings.SplitSeq(b.Modinfo, "\n") {
 		if path, ok := strings.CutPrefix(line, "path\t"); ok {
 			b.Path = path
 		} else if value, ok := strings.CutPrefix(line, "build\tDefaultGODEBUG="); ok {

@@ -62,7 +62,7 @@ func tiny(relocated bool) []byte {
 func TestTinyProgram(t *testing.T) {
 	for _, relocated := range []bool{false, true} {
 		b, err := Parse(tiny(relocated))
-		if err != nil || b.Build != (Build{Version: "go1.26.8", Minor: 26, Path: "cmd/x", Cgo: true}) || b.Arch != "amd64" {
+		if err != nil || b.Build != (Build{Version: "go1.26.8", Minor: 26, Path: "cmd/x", Cgo: true, Modinfo: "path\tcmd/x\nbuild\tCGO_ENABLED=1\n"}) || b.Arch != "amd64" {
 			t.Fatalf("%+v, %v", b, err)
 		}
 		table, err := b.Table()

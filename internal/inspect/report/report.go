@@ -81,7 +81,7 @@ const (
 	Default     Source = "default"
 	Environment Source = "environment"
 	Code        Source = "code"
-	Governor    Source = "governor" // set in code, in a program that links tare's governor
+	Governor    Source = "governor" // the program links tare's governor
 	Unknown     Source = "unknown"  // the environment could not be read
 )
 
