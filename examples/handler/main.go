@@ -1,5 +1,5 @@
 // Command handler serves one small endpoint twice: as it was first written, and
-// after following the advice of `tare allocs`. docs/allocs-example.md walks through it.
+// after following the advice of `tare allocs`. docs/allocs.md walks through it.
 //
 //	curl localhost:8080/before/apple,pear
 //	curl localhost:8080/after/apple,pear

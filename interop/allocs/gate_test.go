@@ -60,6 +60,6 @@ func TestTheExample(t *testing.T) {
 	t.Parallel()
 	r := shell{T: t, dir: "../../examples/handler"}.report("--benchtime", "5000x")
 	if before, after := r.Runs[0], r.Runs[1]; int(before.Benchmem.Objects) != 27 || int(after.Benchmem.Objects) != 0 || before.Classified < 0.95 {
-		t.Errorf("docs/allocs-example.md is out of date: %+v, and then %+v", before.Benchmem, after.Benchmem)
+		t.Errorf("docs/allocs.md is out of date: %+v, and then %+v", before.Benchmem, after.Benchmem)
 	}
 }

@@ -23,7 +23,7 @@ const (
 	// in pieces that overlap.
 	maxLine = 64 << 10
 	overlap = 512
-	// maxCycles bounds memory at about 400 MB, and is a year of a cycle in 8 s.
+	// maxCycles keeps 350 MB of them, and is a year of a cycle in 8 s.
 	maxCycles = 4_000_000
 )
 
