@@ -75,7 +75,7 @@ func TestOnlyTimedWorkCounts(t *testing.T) {
 		runs[strings.TrimPrefix(run.Benchmark, "Benchmark")] = run
 	}
 	timed := []string{"Reset", "Pause", "Loop", "Nested/one", `Nested/two_"quoted"`}
-	if len(runs) != len(timed)+5 {
+	if len(runs) != len(timed)+6 {
 		t.Fatalf("the runs are %v", runs)
 	}
 	for _, name := range timed {
@@ -87,6 +87,9 @@ func TestOnlyTimedWorkCounts(t *testing.T) {
 	}
 	if run := runs["Nothing"]; run.Benchmem.Objects > 0.1 || slices.ContainsFunc(run.Sites, func(s allocs.Site) bool { return strings.Contains(s.Function, "timer.") }) {
 		t.Errorf("Nothing has %+v", run)
+	}
+	if site := runs["Clone"].Sites[0]; site.Kind != allocs.Make || !strings.Contains(site.Why, "is stored in `keptClone`") {
+		t.Errorf("a make that a copy fills is %+v", site)
 	}
 	if run := runs["Tiny"]; !near(run.Benchmem.Objects, 2, 0.02) || !near(run.Benchmem.Tiny, 1, 0.02) || !near(run.Objects, 1, 0.1) {
 		t.Errorf("Tiny has %v objects, and -benchmem %+v", run.Objects, run.Benchmem)

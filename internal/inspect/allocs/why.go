@@ -136,7 +136,7 @@ func (a *analyzer) why(ctx context.Context, kind Kind, s *sample) (string, escap
 	case kind == Unknown && s.call.Callee != "":
 		return fmt.Sprintf("This line calls `%s`, which allocates.", s.call.Callee), escape.Kept
 	case kind == Unknown && !a.foreign:
-		return "A function of the runtime is inlined here, and a profile hides what it calls.", escape.Kept
+		return "The profile hides the call that allocates, as when a function of the runtime is inlined here.", escape.Kept
 	case kind == Unknown:
 		if kinds := a.candidates(s); len(kinds) > 1 {
 			return fmt.Sprintf("This line can allocate in several ways %v, and only the binary can tell which it was.", kinds), escape.Kept

@@ -213,8 +213,4 @@ var keptLabel label
 func disguised() {
 	keptText = string(data[:20]) + text // want concat: is stored in `keptText`
 	keptLabel = label(data)             // want conversion: is stored in `keptLabel`
-	from := data
-	clone := make([]byte, len(from)) // want make: is stored in `keptBytes`
-	copy(clone, from)
-	keptBytes = clone
 }

@@ -113,6 +113,18 @@ func BenchmarkSkipped(bench *testing.B) { bench.Skip() }
 
 func BenchmarkFailing(bench *testing.B) { bench.Fatal("out of cheese") }
 
+var original, keptClone = make([]byte, 64), []byte(nil)
+
+// This is not among the kinds, because the profiles of Go 1.21 lose its frame.
+func BenchmarkClone(bench *testing.B) {
+	for i := 0; i < bench.N; i++ {
+		from := original
+		clone := make([]byte, len(from))
+		copy(clone, from)
+		keptClone = clone
+	}
+}
+
 var pool = sync.Pool{New: func() any { return new([1 << 20]byte) }}
 
 // The pool was filled by the trial run, and must stay so. This comes last,
