@@ -62,7 +62,7 @@ func tiny(relocated bool) []byte {
 func TestTinyProgram(t *testing.T) {
 	for _, relocated := range []bool{false, true} {
 		b, err := Parse(tiny(relocated))
-		if err != nil || b.Build != (Build{Version: "go1.26.8", Minor: 26, Path: "cmd/x", Cgo: true}) || b.Arch != "amd64" {
+		if err != nil || b.Build != (Build{Version: "go1.26.8", Minor: 26, Path: "cmd/x", Cgo: true, Modinfo: "path\tcmd/x\nbuild\tCGO_ENABLED=1\n"}) || b.Arch != "amd64" {
 			t.Fatalf("%+v, %v", b, err)
 		}
 		table, err := b.Table()
@@ -76,7 +76,7 @@ func TestTinyProgram(t *testing.T) {
 			t.Errorf("past the end: %+v", got)
 		}
 		const name = "main.f[go.shape.int]"
-		if got := b.Refs(table.Funcs([]string{name})[name]); !slices.Equal(got, []Ref{{globalAt, Use64}}) {
+		if got := slices.Collect(b.Refs(table.Funcs([]string{name})[name])); !slices.Equal(got, []Ref{{globalAt, Use64}}) {
 			t.Errorf("%+v", got)
 		}
 	}
@@ -161,7 +161,11 @@ func FuzzParse(f *testing.F) {
 		table.Funcs([]string{"absent"})
 		for i := range min(table.count, 16) {
 			fn := Func{table.entry(i), table.entry(i + 1)}
-			b.Refs(fn)
+			for ref := range b.Refs(fn) {
+				if !b.writable(ref.Addr) {
+					t.Errorf("%#x is no global", ref.Addr)
+				}
+			}
 			if frame, _ := table.Frame(table.Unwrap(fn.End - 1)); len(frame.Function)+len(frame.File) > 3*maxNameLen {
 				t.Errorf("a name of %d bytes", len(frame.Function))
 			}

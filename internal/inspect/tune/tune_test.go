@@ -66,6 +66,13 @@ func TestGoals(t *testing.T) {
 	}
 }
 
+func TestTheNearestSavingIsNamedWhenNoneIsAllowed(t *testing.T) {
+	notes := tuned(t, Options{Goal: Goal{MaxCPU: new(0.0)}}, exact).Notes
+	if len(notes) != 1 || !strings.Contains(notes[0], "GOMEMLIMIT=163MiB: 42 MiB less for 4% more CPU, which is 0.04 cores") {
+		t.Errorf("%q", notes)
+	}
+}
+
 func TestAFlukeIsNotRecommended(t *testing.T) {
 	runs := 0
 	result := tuned(t, Options{Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {
@@ -103,6 +110,17 @@ func TestAnOverrideIsNoticed(t *testing.T) {
 	})
 	if chosen(result) != "GOMEMLIMIT=163MiB" || !slices.Equal(result.Overridden, []string{"GOGC"}) {
 		t.Errorf("%+v", result)
+	}
+}
+
+func TestTheGovernorIsNamed(t *testing.T) {
+	result := tuned(t, Options{Goal: Goal{MaxCPU: new(0.10)}}, func(s Setting) (Measurement, error) {
+		m := model(Setting{Limit: s.Limit})
+		m.GOGCInCode, m.Governed = true, true
+		return m, nil
+	})
+	if !strings.Contains(result.Notes[0], "governor sets GOGC") {
+		t.Errorf("%q", result.Notes)
 	}
 }
 
