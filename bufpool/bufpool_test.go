@@ -108,14 +108,25 @@ func TestLargeBuffersLeaveSmallRequests(t *testing.T) {
 	}
 }
 
+func TestABoundBeyondTheAddressSpace(t *testing.T) {
+	for _, bound := range []int64{1 << 32, 1 << 40, math.MaxInt64} {
+		p := Pool{MaxIdleBytes: bound}
+		b := p.Get()
+		b.Grow(1 << 20)
+		if p.Put(b); p.IdleBytes() != 1<<20+minBytes {
+			t.Errorf("bound %d: %d bytes are idle", bound, p.IdleBytes())
+		}
+	}
+}
+
 func TestIdleBytesAreBounded(t *testing.T) {
-	heap := func() int {
+	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
+		return int64(stats.HeapAlloc)
 	}
-	for _, bound := range []int{-1, 100, 64 << 10, 4 << 20} {
+	for _, bound := range []int64{-1, 100, 64 << 10, 4 << 20} {
 		p, before := Pool{MaxIdleBytes: bound}, heap()
 		var held []*Buffer
 		for i := range 300 {

@@ -15,16 +15,15 @@ import (
 	"github.com/tare/tare/internal/sys"
 )
 
-// DefaultMaxIdleBytes is the bound of a Pool that sets none.
-const DefaultMaxIdleBytes = 16 << 20
+const defaultMaxIdleBytes = 16 << 20
 
 // A Pool holds idle buffers. The zero value works. It is safe for concurrent
 // use, and must not be copied.
 type Pool struct {
 	// MaxIdleBytes bounds the capacity of all idle buffers together. None above a
-	// quarter of it is kept. Zero means DefaultMaxIdleBytes, and less keeps
-	// nothing. Set it before the first use.
-	MaxIdleBytes int
+	// quarter of it is kept. Zero means 16 MiB, and less keeps nothing.
+	// Set it before the first use.
+	MaxIdleBytes int64
 
 	shelves atomic.Pointer[shelves]
 }
@@ -85,11 +84,11 @@ func (p *Pool) Put(b *Buffer) {
 }
 
 // IdleBytes returns the capacity of the idle buffers.
-func (p *Pool) IdleBytes() int {
+func (p *Pool) IdleBytes() int64 {
 	s := p.layout()
-	total := int(s.shelvedBytes.Load())
+	total := s.shelvedBytes.Load()
 	for i := range s.fronts {
-		total += int(atomic.LoadUintptr(&s.fronts[i].bytes))
+		total += int64(atomic.LoadUintptr(&s.fronts[i].bytes))
 	}
 	return total
 }
@@ -102,6 +101,6 @@ func (p *Pool) layout() *shelves {
 }
 
 func (p *Pool) init() *shelves {
-	p.shelves.CompareAndSwap(nil, newShelves(cmp.Or(p.MaxIdleBytes, DefaultMaxIdleBytes)))
+	p.shelves.CompareAndSwap(nil, newShelves(cmp.Or(p.MaxIdleBytes, defaultMaxIdleBytes)))
 	return p.shelves.Load()
 }

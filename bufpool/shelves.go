@@ -1,6 +1,7 @@
 package bufpool
 
 import (
+	"math"
 	"math/bits"
 	"runtime"
 	"sync"
@@ -89,24 +90,24 @@ type shelves struct {
 	stacks       [bits.UintSize - minShift]stack
 }
 
-func newShelves(maxIdleBytes int) *shelves {
+func newShelves(maxIdleBytes int64) *shelves {
 	s := new(shelves)
 	processors := max(runtime.GOMAXPROCS(0), min(runtime.NumCPU(), 16)) // GOMAXPROCS may yet rise
 	if !sys.Race {                                                      // the detector would take pinning for a race
 		s.fronts = make([]front, processors)
 	}
-	s.frontBytes = floorPowerOfTwo(min(maxFrontBytes, maxIdleBytes/2/processors))
+	s.frontBytes = floorPowerOfTwo(min(maxFrontBytes, maxIdleBytes/2/int64(processors)))
 	s.largest = floorPowerOfTwo(maxIdleBytes / 4)
-	s.maxShelved = int64(maxIdleBytes - len(s.fronts)*s.frontBytes)
+	s.maxShelved = maxIdleBytes - int64(len(s.fronts)*s.frontBytes)
 	return s
 }
 
 // floorPowerOfTwo rounds down to the size of a class, or to 0.
-func floorPowerOfTwo(n int) int {
+func floorPowerOfTwo(n int64) int {
 	if n < minBytes {
 		return 0
 	}
-	return 1 << (bits.Len(uint(n)) - 1)
+	return 1 << (bits.Len(uint(min(n, math.MaxInt))) - 1)
 }
 
 // classFor returns the first stack whose buffers all hold size bytes.
@@ -152,7 +153,7 @@ func (s *shelves) shelve(b *Buffer) {
 		b.data = nil // whoever still points at b must not pin the array
 		return
 	}
-	st := &s.stacks[classFor(floorPowerOfTwo(size))]
+	st := &s.stacks[classFor(floorPowerOfTwo(int64(size)))]
 	st.mu.Lock()
 	b.outgrown, st.top = st.top, b
 	st.count.Add(1)
