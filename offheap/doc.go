@@ -10,10 +10,10 @@
 //   - [Auto]: the collector does.
 //   - [Region] is address space, for building an allocator of your own.
 //
-// Every call through a handle whose memory was freed panics. A slice that was
-// taken from the handle earlier is not checked, unless the program is built with
-// -tags offheapdebug: then touching it faults, and [CheckLeaks] says where each
-// leak was allocated.
+// Every call through a handle whose memory was freed panics, or for a Region
+// fails. A slice that was taken from the handle earlier is not checked, unless
+// the program is built with -tags offheapdebug: then touching it faults, and
+// [CheckLeaks] says where each leak was allocated.
 //
 // Freed pages go back to the system by themselves.
 //

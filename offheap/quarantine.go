@@ -31,7 +31,7 @@ func (w *ward) admit(freed slot) {
 	s := freed.slab
 	mem := freed.bytes(s.slotBytes)
 	// If the system refuses either step, the slot is still kept from reuse.
-	_ = s.region.Release(int(freed.index)*s.slotBytes, s.slotBytes)
+	_ = s.region.Decommit(int(freed.index)*s.slotBytes, s.slotBytes)
 	_ = sys.Forbid(mem)
 
 	w.mu.Lock()

@@ -16,7 +16,8 @@ var errRegionFreed = errors.New("offheap: the region was freed")
 // given back at will. It is the material for building an allocator.
 //
 // A Region must be freed; dropping it leaks it. Its methods are safe for
-// concurrent use. Their offsets and lengths are multiples of os.Getpagesize().
+// concurrent use, and fail after Free. Their offsets and lengths are multiples
+// of os.Getpagesize().
 type Region struct {
 	mu        sync.Mutex
 	mem       []byte
@@ -83,13 +84,13 @@ func (r *Region) CommitHuge(off, n int) error {
 	})
 }
 
-// Release gives n bytes at off back to the system at once.
+// Decommit gives n bytes at off back to the system at once.
 //
 // It also withdraws CommitHuge's request for the whole region, because the
 // kernel would otherwise fill the hole again to form a huge page. Huge pages
 // that are already in place elsewhere in the region stay.
-func (r *Region) Release(off, n int) error {
-	return r.apply("release", off, n, func(mem []byte) error {
+func (r *Region) Decommit(off, n int) error {
+	return r.apply("decommit", off, n, func(mem []byte) error {
 		if r.allowHuge {
 			sys.AdviseHuge(r.mem, false)
 			r.allowHuge = false
@@ -145,7 +146,7 @@ func (r *Region) apply(verb string, off, n int, do func(mem []byte) error) error
 }
 
 // mark records the state of a range, counting each page once however often it
-// is committed or released.
+// is committed or decommitted.
 func (r *Region) mark(off, n int, committed bool) {
 	if r.committed == nil {
 		r.committed = make([]uint64, (len(r.mem)/sys.PageBytes+63)/64)

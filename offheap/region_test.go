@@ -30,10 +30,10 @@ func TestRegionCountsEachPageOnce(t *testing.T) {
 	}{
 		{r.Commit, 10, 100, 100},
 		{r.Commit, 60, 100, 150},
-		{r.Release, 0, 64, 96},
-		{r.Release, 0, 64, 96},
+		{r.Decommit, 0, 64, 96},
+		{r.Decommit, 0, 64, 96},
 		{r.CommitHuge, 0, 200, 200},
-		{r.Release, 199, 1, 199},
+		{r.Decommit, 199, 1, 199},
 	} {
 		if err := step.do(step.off*page, step.n*page); err != nil {
 			t.Fatal(err)
@@ -59,7 +59,7 @@ func TestRegionRefusesMisuse(t *testing.T) {
 	}
 	r := reserve(t, 4*page)
 	for _, bad := range [][2]int{{-page, page}, {0, -page}, {0, 5 * page}, {5 * page, 0}, {1, page}, {0, 1}} {
-		if r.Commit(bad[0], bad[1]) == nil || r.Release(bad[0], bad[1]) == nil {
+		if r.Commit(bad[0], bad[1]) == nil || r.Decommit(bad[0], bad[1]) == nil {
 			t.Errorf("range %v was accepted", bad)
 		}
 	}
@@ -71,7 +71,7 @@ func TestRegionRefusesMisuse(t *testing.T) {
 	}
 }
 
-func TestRegionReleaseLeavesRSS(t *testing.T) {
+func TestRegionDecommitLeavesRSS(t *testing.T) {
 	if runtime.GOOS != "linux" || sys.Race {
 		t.Skip("needs Linux and real mappings")
 	}
@@ -89,7 +89,7 @@ func TestRegionReleaseLeavesRSS(t *testing.T) {
 		t.Fatal(err)
 	}
 	for off := 0; off < size; off += 2 << 20 {
-		if err := r.Release(off, 1<<20); err != nil {
+		if err := r.Decommit(off, 1<<20); err != nil {
 			t.Fatal(err)
 		}
 	}

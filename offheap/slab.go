@@ -133,7 +133,7 @@ func (s *slab) releaseIdle() {
 		for ; end < len(s.pages) && s.pages[end] <= idlePage; end++ {
 			idle += int(s.pages[end])
 		}
-		if s.region.Release(first*sys.PageBytes, (end-first)*sys.PageBytes) == nil {
+		if s.region.Decommit(first*sys.PageBytes, (end-first)*sys.PageBytes) == nil {
 			clear(s.pages[first:end])
 			s.idlePages -= idle
 		}
@@ -145,6 +145,6 @@ func (s *slab) releaseIdle() {
 // the memory at least can go.
 func (s *slab) unmap() {
 	if s.region != nil && s.region.Free() != nil {
-		_ = s.region.Release(0, len(s.mem))
+		_ = s.region.Decommit(0, len(s.mem))
 	}
 }

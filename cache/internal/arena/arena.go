@@ -294,7 +294,7 @@ func (a *Arena) vacate(slot uint32, count, sizeBytes int) {
 func (a *Arena) release(c *chunk, off, bytes int) {
 	// The system refuses only for locked memory (mlockall), which stays
 	// resident whatever is done here.
-	_ = c.region.Release(off, bytes)
+	_ = c.region.Decommit(off, bytes)
 	c.holed = true
 	c.held -= bytes
 	a.held -= int64(bytes)

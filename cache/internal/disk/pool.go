@@ -92,7 +92,7 @@ func (p *pool) approach(bytes int, budget *arena.Budget) {
 			p.held = units
 		}
 	case units < p.held && !slices.Contains(p.busy[units:], true):
-		_ = p.region.Release(bytes, heldBytes-bytes) // refused only for locked memory
+		_ = p.region.Decommit(bytes, heldBytes-bytes) // refused only for locked memory
 		budget.Give(heldBytes - bytes)
 		p.held = units
 	}

@@ -156,7 +156,7 @@ func (q *Queue) Trim() {
 	if keep = sys.RoundUp(keep, page); keep < q.touched {
 		n := sys.RoundUp(q.touched, page) - keep
 		// Should either fail, the pages stay as they were or come back on use.
-		_ = q.region.Release(keep, n)
+		_ = q.region.Decommit(keep, n)
 		_ = q.region.Commit(keep, n)
 		q.touched = keep
 	}

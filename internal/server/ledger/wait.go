@@ -68,7 +68,7 @@ func (l *Ledger) Enlarge(old *Buffer, keep, size int, held Holding, wait time.Du
 		step := max(moveBytes, sys.PageBytes)
 		for at := 0; at < keep; at += step {
 			n := copy(b.Bytes[at:], old.Bytes[at:min(at+step, keep)])
-			_ = old.region.Release(at, sys.RoundUp(n, sys.PageBytes))
+			_ = old.region.Decommit(at, sys.RoundUp(n, sys.PageBytes))
 		}
 		_ = old.region.Free()
 	}
