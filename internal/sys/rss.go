@@ -1,10 +1,9 @@
 package sys
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"os"
-	"strconv"
 )
 
 // RSS is the resident memory of this process, as the kernel reports it.
@@ -19,25 +18,15 @@ func ReadRSS() (RSS, error) {
 	if err != nil {
 		return RSS{}, fmt.Errorf("reading RSS needs Linux's /proc: %w", err)
 	}
-	now, err := statusBytes(status, "VmRSS")
-	if err != nil {
-		return RSS{}, err
+	now, hasNow := Field(status, "VmRSS:")
+	peak, hasPeak := Field(status, "VmHWM:")
+	if !hasNow || !hasPeak {
+		return RSS{}, errors.New("no VmRSS or VmHWM in /proc/self/status")
 	}
-	peak, err := statusBytes(status, "VmHWM")
-	return RSS{Bytes: now, PeakBytes: peak}, err
+	return RSS{Bytes: now << 10, PeakBytes: peak << 10}, nil
 }
 
 // ResetPeakRSS makes the peak start again from the present RSS.
 func ResetPeakRSS() error {
 	return os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
-}
-
-func statusBytes(status []byte, field string) (int64, error) {
-	_, rest, _ := bytes.Cut(status, []byte("\n"+field+":"))
-	number, _, _ := bytes.Cut(rest, []byte("kB"))
-	kib, err := strconv.ParseInt(string(bytes.TrimSpace(number)), 10, 64)
-	if err != nil {
-		return 0, fmt.Errorf("no %s in /proc/self/status", field)
-	}
-	return kib << 10, nil
 }
