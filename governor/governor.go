@@ -30,6 +30,7 @@ type Governor struct {
 	urgent     chan struct{} // off-heap memory has grown, or a release has ended
 	workers    sync.WaitGroup
 	releasing  atomic.Bool
+	reprieving atomic.Bool
 
 	mu    sync.Mutex
 	state State
@@ -76,11 +77,14 @@ func Start(options Options) (*Governor, error) {
 }
 
 // Current returns the running governor, such as the one that the package auto
-// started, or nil.
+// started, or nil. A nil Governor's methods work.
 func Current() *Governor { return current.Load() }
 
 // State returns what the governor last saw and decided.
 func (g *Governor) State() State {
+	if g == nil {
+		return State{Reason: notRunning}
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.state
@@ -110,7 +114,7 @@ func (g *Governor) halt() {
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.state.Pressure, g.state.Reason = PressureNone, "stopped"
+	g.state.Pressure, g.state.Reason = PressureNone, notRunning
 	g.state.GCPercent, g.state.MemoryLimitBytes = int(g.percent.present), g.limit.present
 }
 
@@ -176,7 +180,7 @@ func (g *Governor) decide() control.Decision {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.state = State{
-		Pressure: Pressure(d.Pressure), Reason: d.Reason,
+		Pressure: pressures[d.Pressure], Reason: d.Reason,
 		RSSBytes: now.RSS, CgroupLimitBytes: g.sensors.memory.LimitBytes,
 		LiveHeapBytes: now.Live, NonGoBytes: max(0, now.RSS-now.Mapped), HeadroomBytes: d.Headroom,
 		GCPercent: int(g.percent.present), MemoryLimitBytes: g.limit.present, CycleCost: d.CycleCost,
@@ -200,6 +204,12 @@ func (g *Governor) act(d control.Decision) {
 
 	roster := subscribers.roster()
 	g.shed, g.granted = roster.shed(d.Shed), roster.regrow(d.Regrow)
+	if d.Reprieve && g.reprieving.CompareAndSwap(false, true) {
+		g.workers.Go(func() {
+			reprieve()
+			g.reprieving.Store(false)
+		})
+	}
 	if d.Release {
 		// On a large heap this takes seconds, through which steps must go on.
 		g.releasing.Store(true)

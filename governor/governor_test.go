@@ -95,6 +95,40 @@ func TestBadOptions(t *testing.T) {
 	}
 }
 
+func TestNoGovernorHasAState(t *testing.T) {
+	if got := Current().State().String(); got != "the governor is not running" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestStateInJSON(t *testing.T) {
+	state := State{PressureTight, "why", 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}
+	const want = `{"pressure":"tight","reason":"why","rss_bytes":1,"budget_bytes":2,"cgroup_limit_bytes":3,"live_heap_bytes":4,` +
+		`"non_go_bytes":5,"headroom_bytes":6,"gc_percent":7,"memory_limit_bytes":8,"cycle_cost_ns":9,"releases":10,"shed_bytes":11}`
+	if text, err := json.Marshal(state); err != nil || string(text) != want {
+		t.Errorf("got %s, %v", text, err)
+	}
+	var back State
+	if err := json.Unmarshal([]byte(want), &back); err != nil || back != state {
+		t.Errorf("read back %+v, %v", back, err)
+	}
+	if err := json.Unmarshal([]byte(`{"pressure":"high"}`), &back); err == nil || !strings.Contains(err.Error(), `"high"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestReprieveLeavesGOMAXPROCS(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "")
+	before := runtime.GOMAXPROCS(0)
+	defer runtime.GOMAXPROCS(before)
+	for _, want := range []int{before, before + 3, before + 3, before} {
+		runtime.GOMAXPROCS(want)
+		if reprieve(); runtime.GOMAXPROCS(0) != want {
+			t.Errorf("GOMAXPROCS went from %d to %d", want, runtime.GOMAXPROCS(0))
+		}
+	}
+}
+
 func TestOneAtATime(t *testing.T) {
 	defaults(t)
 	first := start(t, Options{})
@@ -103,7 +137,7 @@ func TestOneAtATime(t *testing.T) {
 	}
 	first.Stop()
 	second := start(t, Options{})
-	if first.Stop(); Current() != second || first.State().Reason != "stopped" {
+	if first.Stop(); Current() != second || first.State().Reason != notRunning {
 		t.Errorf("stopping the first again left %v", Current())
 	}
 	second.Stop()
@@ -229,7 +263,7 @@ func TestReportsAPassedBudget(t *testing.T) {
 	if n := read(metricNames[cycles]) - before; n > 64 {
 		t.Errorf("%d cycles for 16 MiB of garbage", n)
 	}
-	if text, err := json.Marshal(g.State()); err != nil || !strings.Contains(string(text), `"Pressure":"over"`) {
+	if text, err := json.Marshal(g.State()); err != nil || !strings.Contains(string(text), `"pressure":"over"`) {
 		t.Errorf("got %s, %v", text, err)
 	}
 	outside.Free()

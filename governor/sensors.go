@@ -27,6 +27,7 @@ const (
 	allocatedBytes
 	cycles
 	gcSeconds
+	idleGCSeconds
 	pauseSeconds
 	totalSeconds
 	idleSeconds
@@ -50,6 +51,7 @@ var metricNames = [metricCount]string{
 	allocatedBytes:  "/gc/heap/allocs:bytes",
 	cycles:          "/gc/cycles/total:gc-cycles",
 	gcSeconds:       "/cpu/classes/gc/total:cpu-seconds",
+	idleGCSeconds:   "/cpu/classes/gc/mark/idle:cpu-seconds",
 	pauseSeconds:    "/cpu/classes/gc/pause:cpu-seconds",
 	totalSeconds:    "/cpu/classes/total:cpu-seconds",
 	idleSeconds:     "/cpu/classes/idle:cpu-seconds",
@@ -147,6 +149,7 @@ func (s *sensors) readCPU(now *control.Sample) {
 	s.unspent += time.Duration((pauses - s.pauses) * max(0, 1-working/float64(s.count(processors))) * float64(time.Second))
 	s.pauses = pauses
 	now.GCTime = s.time(gcSeconds) - s.unspent
+	now.IdleGCTime, now.Processors = s.time(idleGCSeconds), s.count(processors)
 	now.BusyTime = s.time(totalSeconds) - s.time(idleSeconds) - s.unspent
 }
 

@@ -13,7 +13,8 @@
 //  2. chooses the headroom, within the budget if there is one (headroom.go);
 //  3. asks subscribers to shed or regrow, to keep room for it (balance.go);
 //  4. decides whether to collect and release now (release.go);
-//  5. says when to look again.
+//  5. keeps the runtime's GC limiter from letting go of the heap (limiter.go);
+//  6. says when to look again.
 //
 // GOGC sets the headroom that CPU allows, and the runtime's memory limit holds
 // the budget; both act between steps. The limit is kept clear of the live heap,
@@ -66,6 +67,8 @@ type Sample struct {
 	// GCTime is the runtime's own account of the collector's CPU, and BusyTime
 	// its account of all CPU. Both are really wall time. CPUTime is the kernel's.
 	GCTime, BusyTime, CPUTime time.Duration
+	IdleGCTime                time.Duration // the part of GCTime on processors with nothing else to do
+	Processors                int64
 
 	// TotalBytes and AvailableBytes describe the cgroup if Confined, or else the
 	// machine. They are 0 when unknown.
@@ -97,11 +100,12 @@ const (
 
 // A Decision is what to do now.
 type Decision struct {
-	Percent int   // GOGC
-	Limit   int64 // GOMEMLIMIT
-	Release bool  // collect, and return the free pages
-	Shed    int64 // ask subscribers for this much
-	Regrow  int64 // offer subscribers this much
+	Percent  int   // GOGC
+	Limit    int64 // GOMEMLIMIT
+	Release  bool  // collect, and return the free pages
+	Reprieve bool  // drain the runtime's GC limiter
+	Shed     int64 // ask subscribers for this much
+	Regrow   int64 // offer subscribers this much
 	// The next step is due after Wait or a GC cycle, or once off-heap memory has
 	// grown by Leeway.
 	Wait   time.Duration
@@ -125,6 +129,7 @@ type State struct {
 	estimate estimate
 	balance  balance
 	spike    spike
+	limiter  limiter
 	heldAt   time.Duration // when the reported pressure was last called for
 }
 
@@ -137,7 +142,9 @@ func (s State) Step(now Sample) (State, Decision) {
 		s.started, s.last, s.spike = true, now, newSpike(now)
 	}
 	s.estimate.update(s.last, now)
-	p := newPlan(s.config, now, s.estimate, s.balance.owed(s.last, now))
+	s.limiter.update(s.last, now, s.estimate)
+	p := newPlan(s.config, now, s.estimate, s.balance.owed(s.last, now), s.limiter.outrun)
+	p.spareCycle(now, s.estimate.grown, s.decided.Percent)
 
 	d := Decision{
 		Percent: p.percent(now, s.decided.Percent), Limit: p.limit(now, s.decided.Limit),
@@ -145,8 +152,9 @@ func (s State) Step(now Sample) (State, Decision) {
 		CycleCost: seconds(s.estimate.cycleCost),
 	}
 	d.Shed, d.Regrow = s.balance.step(s.last, now, p)
-	why := s.spike.step(s.config, s.last, now, p, s.estimate.cycleCost, s.balance.awaitsCollection())
+	why := s.spike.step(s.config, s.last, now, p, s.estimate, s.balance.awaitsCollection())
 	d.Release = why != ""
+	d.Reprieve = s.limiter.reprieve(now, p)
 	switch {
 	case d.Shed > 0 && !s.balance.dry:
 		d.Reason = "subscribers were asked to shed, to keep room for the heap"
@@ -211,6 +219,14 @@ func (s *State) pace(now Sample, p plan, d Decision) (wait time.Duration, leeway
 	}
 	if now.Confined {
 		hurry(p.fatal-now.RSS, max(s.balance.squeeze, s.estimate.recentRate)) // what looks like garbage may all be live
+	}
+	if p.passing && p.headroom > minHeadroom {
+		// GOGC is a share of a live heap that differs with each cycle, and the
+		// waste shows only at a cycle's end.
+		const looksPerCycle = 16
+		if rate := s.estimate.recentRate; rate > 0 {
+			wait = seconds(min(wait.Seconds(), float64(p.headroom)/rate/looksPerCycle))
+		}
 	}
 	if d.Shed > 0 && !s.balance.dry || d.Regrow > 0 {
 		wait = 0 // learn the outcome before anything else moves

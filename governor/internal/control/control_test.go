@@ -138,6 +138,96 @@ func TestCheapHeapKeepsATightBudget(t *testing.T) {
 	}
 }
 
+func TestTinyBudgetIsKeptByCollectingEarly(t *testing.T) {
+	w := workload{config: Config{MaxRSS: 7 * mib}, live: constant(2.9), garbage: constant(0.05), costPerMB: flat}
+	h := w.simulate(100)
+	within(t, "peak RSS", h.peakRSS(), 6.9, 7.15)
+	within(t, "releases", float64(h.at(100).releases), 20, 40)
+	w.garbage = constant(0)
+	within(t, "releases without garbage", float64(w.simulate(30).at(30).releases), 0, 0)
+}
+
+// reprieves steps through 100 cycles that each take the collector and the program
+// those times, and returns how often and how high the runtime's bucket was filled.
+func reprieves(budget, processors, garbage int64, collecting, working time.Duration) (n int, highest float64) {
+	state := New(Config{MaxRSS: budget, CPUBudget: 0.05})
+	now := Sample{RSS: 1000 * mib, Mapped: 1000 * mib, Objects: 1000 * mib, Live: 1000 * mib, Processors: processors, OwnPercent: 100, OwnLimit: Unlimited}
+	state, _ = state.Step(now)
+	fill := 0.0
+	for range 100 {
+		now.Now, now.Cycles, now.Allocated = now.Now+time.Second, now.Cycles+1, now.Allocated+garbage
+		now.GCTime, now.BusyTime, now.CPUTime = now.GCTime+collecting, now.BusyTime+collecting+working, now.CPUTime+collecting+working
+		fill = max(0, fill+(collecting-working).Seconds())
+		highest = max(highest, fill)
+		var d Decision
+		if state, d = state.Step(now); d.Reprieve {
+			n, fill = n+1, min(fill, 1)
+		}
+	}
+	return n, highest
+}
+
+func TestLimiterIsDrainedOnlyToKeepABudget(t *testing.T) {
+	const long, short = 600 * time.Millisecond, 100 * time.Millisecond
+	for _, processors := range []int64{2, 8} {
+		n, highest := reprieves(1050*mib, processors, 200*mib, long, short)
+		within(t, "the bucket's highest share", highest/float64(processors), 0.5, 0.9)
+		within(t, "reprieves", float64(n), 1, 200/float64(processors))
+	}
+	for name, c := range map[string]struct {
+		budget, processors, garbage int64
+		collecting, working         time.Duration
+	}{
+		"no budget":            {0, 2, 200 * mib, long, short},
+		"room to spare":        {4000 * mib, 2, 200 * mib, long, short},
+		"one processor":        {1050 * mib, 1, 200 * mib, long, short},
+		"a program that works": {1050 * mib, 2, 200 * mib, long, long},
+		"a program at rest":    {1050 * mib, 2, 4 * mib, long, 0},
+	} {
+		if n, _ := reprieves(c.budget, c.processors, c.garbage, c.collecting, c.working); n != 0 {
+			t.Errorf("%s: %d reprieves", name, n)
+		}
+	}
+}
+
+func TestAnOutrunCollectorLeavesRoomInACgroup(t *testing.T) {
+	for _, c := range []struct{ available, calm, outrun int64 }{{320, 250, 220}, {120, 85, 40}} {
+		now := Sample{RSS: 1000 * mib, Mapped: 1000 * mib, Objects: 1000 * mib, Live: 1000 * mib, OwnPercent: 100,
+			Confined: true, TotalBytes: (1000 + c.available) * mib, AvailableBytes: c.available * mib}
+		for outrun, want := range map[bool]int64{false: c.calm, true: c.outrun} {
+			p := newPlan(Config{CPUBudget: 0.05}, now, estimate{cycleCost: 1, rate: 500 * mib}, 0, outrun)
+			within(t, "headroom", float64(p.headroom/mib), float64(want), float64(want))
+		}
+	}
+}
+
+func TestHolesAreWasteOnlyBesideNewPages(t *testing.T) {
+	var w waste
+	var now Sample
+	cycle := func(objects, holes int64) float64 {
+		last := now
+		now = Sample{Objects: objects * mib, Holes: holes * mib, Cycles: now.Cycles + 1}
+		w.update(last, now)
+		return float64(w.bytes) / mib
+	}
+	cycle(380, 15)
+	within(t, "waste", cycle(385, 15), 15, 15)
+	cycle(440, 15)
+	for i := range int64(50) {
+		within(t, "waste after an overshoot", cycle(380, 74+i%2), 15, 15)
+	}
+	within(t, "waste once the heap takes new pages", cycle(380, 85), 25, 25)
+	within(t, "waste once the holes are gone", cycle(380, 5), 5, 5)
+}
+
+func TestGoalIsNotSetJustBelowTheHeap(t *testing.T) {
+	for _, c := range []struct{ grown, want int64 }{{50, 100}, {150, 170}, {195, 200}, {300, 100}} {
+		p := plan{passing: true, headroom: 100 * mib}
+		p.spareCycle(Sample{Live: 1000 * mib}, c.grown*mib, 20)
+		within(t, "headroom", float64(p.headroom/mib), float64(c.want), float64(c.want))
+	}
+}
+
 func TestCgroupComesBeforeThroughput(t *testing.T) {
 	h := workload{cgroup: 1100, live: constant(1000), garbage: constant(300), costPerMB: rich}.simulate(30)
 	within(t, "least free", h.leastFree(), 20, 100)
@@ -216,7 +306,7 @@ func TestDecisionsAreSane(t *testing.T) {
 				Now: now.Now + time.Duration(size()), RSS: size(), Mapped: size(), Free: size(), Holes: size(), Objects: size(),
 				Live: size(), Roots: size(), Scan: size(), Spans: size() >> 13, Allocated: now.Allocated + size(), Cycles: now.Cycles + pick(0, 1, 9),
 				GCTime: now.GCTime + time.Duration(size()), BusyTime: now.BusyTime + time.Duration(size()), CPUTime: now.CPUTime + time.Duration(size()),
-				TotalBytes: size(), AvailableBytes: size(), Confined: pick(0, 1) == 1,
+				IdleGCTime: now.IdleGCTime + time.Duration(size()), Processors: pick(1, 2, 64), TotalBytes: size(), AvailableBytes: size(), Confined: pick(0, 1) == 1,
 				OwnPercent: int(pick(100, 100, -1, 0, math.MaxInt32)), OwnLimit: pick(Unlimited, size()),
 				Subscribers: pick(0, 1) == 1, Shrunk: pick(0, 1) == 1, Shed: pick(0, size()), Granted: pick(0, size()),
 			}

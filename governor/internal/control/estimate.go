@@ -14,6 +14,8 @@ type estimate struct {
 	cycleCost  float64 // CPU seconds
 	rate       float64 // bytes a second, remembered across lulls
 	recentRate float64 // bytes a second, in the last moments
+	grown      int64   // the most that can have been allocated since the last cycle
+	waste      waste
 	// holes is the part of Sample.Holes that new objects do not fill. The rest
 	// comes and goes with each cycle, and is headroom.
 	holes float64
@@ -33,13 +35,17 @@ func (e *estimate) update(last, now Sample) {
 	e.busy = e.busy*keep + (now.BusyTime - last.BusyTime).Seconds()
 	e.cpu = e.cpu*keep + (now.CPUTime - last.CPUTime).Seconds()
 
+	e.grown += now.Allocated - last.Allocated
 	if cycles := now.Cycles - last.Cycles; cycles > 0 {
+		e.grown = now.Allocated - last.Allocated
 		e.record(now, (now.GCTime-last.GCTime).Seconds()/float64(cycles))
 	} else if e.count == 0 {
 		// No cycle has been seen yet. Marking runs at no less than this speed.
 		const bytesPerSecond = 200 * mib
 		e.cycleCost = cycleOverhead + float64(now.Scan)/bytesPerSecond
 	}
+	e.grown = max(0, min(e.grown, now.Objects-now.Live))
+	e.waste.update(last, now)
 	e.holes = min(float64(now.Holes), follow(e.holes, float64(now.Holes), dt, 3, 3))
 	fresh := min(max(0, now.Mapped-last.Mapped), foreign(last)-foreign(now))
 	e.untouched = max(0, e.untouched*keep+float64(fresh))

@@ -31,13 +31,19 @@ func (p plan) room() int64 { return p.budget - p.need }
 func (p plan) band() int64 { return max(256<<10, p.budget/50) }
 
 // newPlan chooses the headroom. Subscribers have dropped owed bytes that the
-// last cycle still found live.
-func newPlan(config Config, now Sample, e estimate, owed int64) plan {
+// last cycle still found live. With outrun, the program allocates faster than the
+// collector can follow.
+func newPlan(config Config, now Sample, e estimate, owed int64, outrun bool) plan {
 	reusable := loose(now) + now.Holes - int64(e.holes)
 	p := plan{need: max(0, now.RSS+int64(e.untouched)-reusable-owed), untouched: int64(e.untouched)}
 	p.budget, p.fatal = budgets(config, now)
 
 	base := now.Live + now.Roots
+	if outrun && now.Confined {
+		// Such a heap may pass its goal in any cycle, and is then given a tenth more.
+		p.fatal = min(p.fatal, max(now.RSS+now.AvailableBytes-now.Live/10, p.need+base/25))
+		p.budget = max(1, min(p.budget, p.fatal))
+	}
 	share := float64(now.OwnPercent) / 100
 	if share < 0 {
 		share = 1 // with GOGC off, any more room than the default's is no pressure
@@ -86,17 +92,23 @@ func newPlan(config Config, now Sample, e estimate, owed int64) plan {
 	return p
 }
 
+// spareCycle keeps the headroom from falling below what the heap has already
+// grown by. The runtime gives a heap that is past its goal a tenth more.
+func (p *plan) spareCycle(now Sample, grown int64, percent int) {
+	if p.passing && !now.Pinned && grown < p.headroom+(now.Live+p.headroom)/10 {
+		granted := int64(float64(now.Live+now.Roots) * float64(percent) / 100)
+		p.headroom = max(p.headroom, min(granted, grown+now.Live/50))
+	}
+}
+
 // ceiling is the RSS to aim at once the budget cannot be kept. It leaves a little
 // of the 25% for error.
-func (p plan) ceiling() int64 { return p.budget + p.budget/100*21 }
+func (p plan) ceiling() int64 { return p.budget + p.budget/100*23 }
 
-// spare is the headroom that brings RSS to the ceiling. It hopes that holes will
-// be filled, and lets RSS correct that hope. It comes up from below, because
-// the pages of one overshoot are soon shared with live objects, and stay.
+// spare is the headroom that brings RSS to the ceiling.
 func (p plan) spare(now Sample, e estimate) int64 {
 	notYetResident := max(0, -foreign(now)-p.untouched)
-	hoped := p.ceiling() - p.need - notYetResident + min(int64(e.holes), p.least)
-	return hoped - 3*max(0, now.RSS-now.Free-p.ceiling()) - max(0, p.ceiling()-now.RSS)/3
+	return p.ceiling() - p.need - notYetResident + int64(e.holes) - min(e.waste.bytes, now.Holes)
 }
 
 // budgets turns the options and the cgroup into bounds on this process's RSS.
@@ -125,14 +137,18 @@ func (p plan) percent(now Sample, last int) int {
 	if now.Pinned {
 		return now.OwnPercent
 	}
-	headroom := p.wanted
+	headroom, rounding := p.wanted, 0.5
 	if p.passing {
-		headroom = p.headroom
+		headroom, rounding = p.headroom, 0
 	}
 	share := min(float64(headroom)/float64(now.Live+now.Roots+1), float64(now.Live+headroom)/heapMinimum)
-	percent := int(max(1, min(100*share+0.5, float64(now.OwnPercent))))
-	// Each change stops the world, so small ones are skipped.
-	if percent < now.OwnPercent && last > 0 && last <= now.OwnPercent && abs(percent-last) <= last/8 {
+	percent := int(max(1, min(100*share+rounding, float64(now.OwnPercent))))
+	// Each change stops the world, so small ones are skipped, where there is room for that.
+	small := abs(percent-last) <= last/8
+	if p.passing {
+		small = last <= percent && percent <= last+last/32
+	}
+	if small && percent < now.OwnPercent && last > 0 && last <= now.OwnPercent {
 		return last
 	}
 	return percent

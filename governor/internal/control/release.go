@@ -7,6 +7,8 @@ const (
 	firstProbe = time.Second
 	// The runtime collects every two minutes by itself, so that looking stops here.
 	lastProbe = 2 * time.Minute
+	// A collection for less garbage than this frees few whole pages.
+	leastGarbage = 128 << 10
 	// Giving memory back and faulting it in again, in seconds a byte.
 	refaultCost = 0.5e-3 / mib
 )
@@ -42,7 +44,8 @@ func newSpike(now Sample) spike {
 }
 
 // step returns the reason to release now, if there is one.
-func (s *spike) step(config Config, last, now Sample, p plan, cycleCost float64, shed bool) string {
+func (s *spike) step(config Config, last, now Sample, p plan, e estimate, shed bool) string {
+	cycleCost := e.cycleCost
 	worth := worthSaving(now.RSS)
 	allocated := now.Allocated - last.Allocated
 	idle := float64(allocated) <= (now.Now-last.Now).Seconds()*(32<<10)
@@ -67,6 +70,9 @@ func (s *spike) step(config Config, last, now Sample, p plan, cycleCost float64,
 		(now.RSS > p.fatal || sinceCycle >= max(dryRetry, seconds(4*cycleCost))):
 		// A program that allocates is held to the limit by the runtime itself.
 		why = "returning memory, as the budget is passed"
+	case allowed && p.passing && p.headroom <= minHeadroom && sinceCycle >= restingWait &&
+		e.grown >= max(p.room(), p.budget/50, leastGarbage):
+		why = "collecting early, as the budget leaves less than the runtime's least headroom"
 	case allowed && now.Now-s.surplusAt >= firstProbe:
 		why = "returning free pages that the heap no longer uses"
 	case allowed && s.open && (idle || !now.Pinned) && now.Now-s.startAt >= firstProbe &&
