@@ -16,9 +16,10 @@ type Buffer struct {
 	// outgrown holds its earlier arrays until Put, since a slice of one may
 	// still be in use. In a class's stack it is the next buffer.
 	outgrown *Buffer
-	longest  int   // its greatest length before a Truncate, since Get
-	wasteful uint8 // how many uses in a row needed little of the array
-	idle     bool  // it was Put
+	longest  int     // its greatest length before a Truncate, since Get
+	wasteful uint8   // how many uses in a row needed little of the array
+	idle     bool    // it was Put
+	probe    [1]byte // what ReadFrom reads into when the array is full
 }
 
 // noCopy has go vet report a copy.
@@ -115,14 +116,21 @@ func (b *Buffer) WriteByte(c byte) error {
 // reader that is not trusted with io.LimitReader.
 func (b *Buffer) ReadFrom(r io.Reader) (total int64, err error) {
 	for {
-		b.Grow(1)
-		room := b.data[len(b.data):cap(b.data)]
+		// A reader that has just filled the array may be at its end, and sizes
+		// that are powers of two are common.
+		room := b.Bytes()[len(b.data):cap(b.data)]
+		full := len(room) == 0
+		if full {
+			room = b.probe[:]
+		}
 		n, err := r.Read(room)
 		if n < 0 || n > len(room) {
 			panic("bufpool: a reader returned an impossible count")
 		}
-		b.data, total = b.data[:len(b.data)+n], total+int64(n)
-		if err == io.EOF {
+		if added := b.extend(n); full {
+			copy(added, room)
+		}
+		if total += int64(n); err == io.EOF {
 			return total, nil
 		} else if err != nil {
 			return total, err

@@ -108,6 +108,17 @@ func TestLargeBuffersLeaveSmallRequests(t *testing.T) {
 	}
 }
 
+func TestReadingJustWhatFitsDoesNotGrow(t *testing.T) {
+	for size, want := range map[int]int{512: 512, 513: 1024, 4 << 20: 4 << 20, 4<<20 + 1: 8 << 20} {
+		var p Pool
+		text := bytes.Repeat([]byte("abcdefg"), size/7+1)[:size]
+		b := p.Get()
+		if n, err := b.ReadFrom(bytes.NewReader(text)); n != int64(size) || err != nil || !bytes.Equal(b.Bytes(), text) || b.Cap() != want {
+			t.Errorf("read %d of %d bytes into %d: %v", n, size, b.Cap(), err)
+		}
+	}
+}
+
 func TestABoundBeyondTheAddressSpace(t *testing.T) {
 	for _, bound := range []int64{1 << 32, 1 << 40, math.MaxInt64} {
 		p := Pool{MaxIdleBytes: bound}
