@@ -108,14 +108,36 @@ func TestLargeBuffersLeaveSmallRequests(t *testing.T) {
 	}
 }
 
+func TestReadingJustWhatFitsDoesNotGrow(t *testing.T) {
+	for size, want := range map[int]int{512: 512, 513: 1024, 4 << 20: 4 << 20, 4<<20 + 1: 8 << 20} {
+		var p Pool
+		text := bytes.Repeat([]byte("abcdefg"), size/7+1)[:size]
+		b := p.Get()
+		if n, err := b.ReadFrom(bytes.NewReader(text)); n != int64(size) || err != nil || !bytes.Equal(b.Bytes(), text) || b.Cap() != want {
+			t.Errorf("read %d of %d bytes into %d: %v", n, size, b.Cap(), err)
+		}
+	}
+}
+
+func TestABoundBeyondTheAddressSpace(t *testing.T) {
+	for _, bound := range []int64{1 << 32, 1 << 40, math.MaxInt64} {
+		p := Pool{MaxIdleBytes: bound}
+		b := p.Get()
+		b.Grow(1 << 20)
+		if p.Put(b); p.IdleBytes() != 1<<20+minBytes {
+			t.Errorf("bound %d: %d bytes are idle", bound, p.IdleBytes())
+		}
+	}
+}
+
 func TestIdleBytesAreBounded(t *testing.T) {
-	heap := func() int {
+	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
+		return int64(stats.HeapAlloc)
 	}
-	for _, bound := range []int{-1, 100, 64 << 10, 4 << 20} {
+	for _, bound := range []int64{-1, 100, 64 << 10, 4 << 20} {
 		p, before := Pool{MaxIdleBytes: bound}, heap()
 		var held []*Buffer
 		for i := range 300 {

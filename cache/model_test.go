@@ -38,6 +38,9 @@ func (m *machine) open(t *rapid.T) {
 	}
 	c, err := cache.NewOn(m.opts, m.fs, time.Now)
 	check(t, err, nil)
+	if rapid.Bool().Draw(t, "ahead") {
+		c.SweepAhead()
+	}
 	other, err := c.Namespace("other")
 	check(t, err, nil)
 	m.spaces, m.lost = [2]*cache.Cache{c, other}, [2]int64{}
@@ -70,7 +73,7 @@ func (m *machine) current(t *rapid.T, ns int, k []byte) *modelEntry {
 	if e != nil && !e.deadline.IsZero() && !time.Now().Before(e.deadline) {
 		e = nil
 	}
-	got, info, ok := m.spaces[ns].Lookup(nil, k)
+	got, info, ok := lookup(m.spaces[ns], k)
 	switch {
 	case e == nil && ok:
 		t.Fatalf("%s should be absent", k)

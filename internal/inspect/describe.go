@@ -44,7 +44,7 @@ func (s *Snapshot) Report(activity *report.Activity) *report.Report {
 	}
 	if s.fine {
 		facts.Counters, facts.Goroutines, facts.PointerShare = s.Counters, s.goroutines, r.Go.PointerShare
-		facts.GOGCInCode, facts.LimitInCode = r.Go.GOGCFrom == report.Code, r.Go.LimitFrom == report.Code
+		facts.GOGCFrom, facts.LimitFrom = r.Go.GOGCFrom, r.Go.LimitFrom
 		facts.SinceCycle = s.Time.Sub(t.lastCycle(s.Counters))
 		if activity != nil {
 			facts.Activity = *activity
@@ -77,6 +77,16 @@ func (s *Snapshot) heap() *report.Heap {
 	return h
 }
 
+// governed reports whether the program links tare's governor, and has not turned it off.
+func (t *Target) governed() bool {
+	if t.hasGovernor == nil {
+		t.hasGovernor = new(strings.Contains(t.Build.Modinfo, strings.TrimSuffix(advice.Module, "/")) &&
+			!slices.Contains([]string{"off", "false", "0"}, strings.ToLower(strings.TrimSpace(t.env["TARE_GOVERNOR"]))) &&
+			!t.overwritten() && len(t.runtime.Table.Funcs([]string{advice.Module + "governor.Start"})) > 0)
+	}
+	return *t.hasGovernor
+}
+
 // Sources says where the GOGC and the memory limit in force came from. A value
 // that the environment does not account for was set in code.
 func (t *Target) Sources(c *goruntime.Counters) (gogc, limit report.Source) {
@@ -84,6 +94,9 @@ func (t *Target) Sources(c *goruntime.Counters) (gogc, limit report.Source) {
 		switch value := t.env[name]; {
 		case t.env == nil:
 			return report.Unknown
+		// The governor chooses GOGC even when it leaves it at 100.
+		case (inForce != parse(value) || name == "GOGC" && value == "") && t.governed():
+			return report.Governor
 		case inForce != parse(value):
 			return report.Code
 		case value == "":

@@ -1,13 +1,12 @@
 package allocs
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -17,6 +16,8 @@ import (
 	"time"
 
 	"github.com/google/pprof/profile"
+
+	"github.com/tare/tare/internal/inspect/stream"
 )
 
 const (
@@ -41,6 +42,9 @@ func load(ctx context.Context, where string) (p *profile.Profile, name string, e
 	} else {
 		name = where
 		data, err = readFile(where)
+		if host, _, _ := strings.Cut(where, "/"); errors.Is(err, os.ErrNotExist) && hasPort(host) {
+			return nil, "", errors.New("--profile names no file; for a server, begin it with http://")
+		}
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot read %s: %w", name, err)
@@ -49,6 +53,12 @@ func load(ctx context.Context, where string) (p *profile.Profile, name string, e
 		return nil, "", fmt.Errorf("%s %w", name, err)
 	}
 	return p, name, nil
+}
+
+func hasPort(host string) bool {
+	_, port, _ := net.SplitHostPort(host)
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil
 }
 
 func readFile(path string) ([]byte, error) {
@@ -82,14 +92,9 @@ func fetch(ctx context.Context, u *url.URL) ([]byte, error) {
 }
 
 func readBounded(r io.Reader) ([]byte, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(r)
-		if err != nil {
-			return nil, err
-		}
-		r = unzipped
+	r, err := stream.Unzipped(r)
+	if err != nil {
+		return nil, err
 	}
 	data, err := io.ReadAll(io.LimitReader(r, maxProfileBytes+1))
 	if len(data) > maxProfileBytes {

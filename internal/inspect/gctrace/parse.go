@@ -5,7 +5,6 @@ package gctrace
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"fmt"
 	"io"
 	"regexp"
@@ -14,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tare/tare/internal/inspect/stream"
 )
 
 const (
@@ -22,8 +23,8 @@ const (
 	// in pieces that overlap.
 	maxLine = 64 << 10
 	overlap = 512
-	// maxCycles bounds memory at about 400 MB, and is a year of a cycle in 8 s.
-	maxCycles = 4 << 20
+	// maxCycles keeps 350 MB of them, and is a year of a cycle in 8 s.
+	maxCycles = 4_000_000
 )
 
 // A cycle is one GC line. Sizes are in bytes, and times in seconds.
@@ -63,15 +64,10 @@ type run struct {
 	cycles []cycle
 }
 
-func parse(r io.Reader) (*log, error) {
-	in := bufio.NewReader(r)
-	r = in
-	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, err
-		}
-		r = unzipped
+func parse(r io.Reader, maxCycles int) (*log, error) {
+	r, err := stream.Unzipped(r)
+	if err != nil {
+		return nil, err
 	}
 	// PowerShell's > writes UTF-16.
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))

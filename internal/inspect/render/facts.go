@@ -95,7 +95,10 @@ func count(n int, noun string) string {
 }
 
 func settingsFact(h *report.Heap) string {
-	from := map[report.Source]string{report.Default: " (default)", report.Environment: " (environment)", report.Code: " (set in code)"}
+	from := map[report.Source]string{
+		report.Default: " (default)", report.Environment: " (environment)",
+		report.Code: " (set in code)", report.Governor: " (tare's governor)",
+	}
 	gogc, limit := "off", "none"
 	if h.GOGC >= 0 {
 		gogc = fmt.Sprint(h.GOGC)
@@ -171,7 +174,7 @@ func recommendation(t *report.Tuning) (paste, text string) {
 	}
 	text = fmt.Sprintf("Confirmed by another run: peak RSS %s (%+.0f%%), CPU %.2f s (%+.0f%%).", size(r.PeakRSS), 100*r.RSSChange, r.CPU, 100*r.CPUChange)
 	if r.Setting == "" {
-		text = "Leave it as it is: no setting that was tried does better. " + text
+		text = "Leave it as it is: no setting that was tried does better within the goal. " + text
 	}
 	return r.Setting, text
 }
