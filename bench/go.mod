@@ -18,6 +18,7 @@ require (
 	github.com/prometheus/prometheus v0.316.0
 	github.com/tare/tare v0.0.0
 	github.com/valyala/bytebufferpool v1.0.0
+	golang.org/x/sync v0.24.0
 	golang.org/x/sys v0.51.0
 	modernc.org/memory v1.13.2
 )

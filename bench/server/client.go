@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"net"
+	"strconv"
 
 	"github.com/tare/tare/bench/internal/workload"
 )
@@ -48,14 +49,21 @@ func (c *client) fill(from uint64, bytes, sizes int) (to uint64, err error) {
 		bytes -= keyBytes + workload.SizeOf(to, sizes)
 	}
 	return to, c.each(from, to, func(id uint64) {
-		size := workload.SizeOf(id, sizes)
-		if c.memcached {
-			c.out = fmt.Appendf(c.out, "set %016x 0 0 %d\r\n", id, size)
-		} else {
-			c.out = fmt.Appendf(c.out, "*3\r\n$3\r\nSET\r\n$16\r\n%016x\r\n$%d\r\n", id, size)
-		}
-		c.out = append(append(c.out, value[:size]...), "\r\n"...)
+		c.appendSet(id, value[:workload.SizeOf(id, sizes)], 0)
 	}, func(uint64, string) {})
+}
+
+// appendSet queues a write that expires after some seconds, or never if zero.
+func (c *client) appendSet(id uint64, value []byte, seconds int) {
+	switch ttl := strconv.Itoa(seconds); {
+	case c.memcached:
+		c.out = fmt.Appendf(c.out, "set %016x 0 %s %d\r\n", id, ttl, len(value))
+	case seconds == 0:
+		c.out = fmt.Appendf(c.out, "*3\r\n$3\r\nSET\r\n$16\r\n%016x\r\n$%d\r\n", id, len(value))
+	default:
+		c.out = fmt.Appendf(c.out, "*4\r\n$5\r\nSETEX\r\n$16\r\n%016x\r\n$%d\r\n%s\r\n$%d\r\n", id, len(ttl), ttl, len(value))
+	}
+	c.out = append(append(c.out, value...), "\r\n"...)
 }
 
 // payload sums the keys and values that are still there.

@@ -3,6 +3,7 @@
 // must be on the PATH.
 //
 //	go run -C bench ./server
+//	go run -C bench ./server -only soak   # 20 minutes, and needs no peer
 package main
 
 import (
@@ -15,13 +16,16 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/tare/tare/bench/internal/table"
 )
 
 type bench struct {
 	ctx       context.Context
+	dir       string
 	tareCache string
+	soakFor   time.Duration
 	servers   []string
 	rounds    int
 	targets   table.Targets
@@ -36,7 +40,8 @@ func main() {
 
 func run() error {
 	var b bench
-	only := flag.String("only", "memory,speed,chunks", "the sections to run")
+	only := flag.String("only", "memory,speed,chunks", "the sections to run; there is also soak")
+	flag.DurationVar(&b.soakFor, "for", 20*time.Minute, "how long to soak")
 	servers := flag.String("servers", "tare-cache,redis,valkey,memcached", "the servers to measure")
 	flag.IntVar(&b.rounds, "rounds", 7, "interleaved rounds of each timing")
 	flag.Parse()
@@ -48,12 +53,12 @@ func run() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b.tareCache = filepath.Join(dir, "tare-cache")
+	b.dir, b.tareCache = dir, filepath.Join(dir, "tare-cache")
 	if out, err := exec.CommandContext(b.ctx, "go", "build", "-C", "..", "-o", b.tareCache, "./cmd/tare-cache").CombinedOutput(); err != nil {
 		return fmt.Errorf("building tare-cache (run this from bench/): %w\n%s", err, out)
 	}
 	for name := range strings.SplitSeq(*only, ",") {
-		section := map[string]func() error{"memory": b.memory, "speed": b.speed, "chunks": b.chunks}[name]
+		section := map[string]func() error{"memory": b.memory, "speed": b.speed, "chunks": b.chunks, "soak": b.soak}[name]
 		if section == nil {
 			return fmt.Errorf("-only: there is no section %q", name)
 		}

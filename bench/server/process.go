@@ -16,20 +16,32 @@ import (
 
 const capBytes = 1 << 30
 
-// A server is one contender, running with a cap of 1 GiB.
+// A server is one contender. Outside the soak, it has a cap of 1 GiB.
 type server struct {
 	name, port string
 	memcached  bool // the protocol
 	cmd        *exec.Cmd
 }
 
+// freePorts fills ports with different ones on which nothing listens.
+func freePorts(ports []string) error {
+	for i := range ports {
+		ln, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		defer ln.Close()
+		_, ports[i], _ = net.SplitHostPort(ln.Addr().String())
+	}
+	return nil
+}
+
 func (b *bench) start(name string, memcached bool) (*server, error) {
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
+	var ports [1]string
+	if err := freePorts(ports[:]); err != nil {
 		return nil, err
 	}
-	_, port, _ := net.SplitHostPort(ln.Addr().String())
-	_ = ln.Close()
+	port := ports[0]
 
 	var args []string
 	switch name {
@@ -42,20 +54,27 @@ func (b *bench) start(name string, memcached bool) (*server, error) {
 	default:
 		return nil, fmt.Errorf("-servers: %q is not one of tare-cache, redis, valkey and memcached", name)
 	}
-	s := &server{name: name, port: port, memcached: memcached, cmd: exec.CommandContext(b.ctx, args[0], args[1:]...)}
+	s := &server{name: name, port: port, memcached: memcached}
+	return s, b.launch(s, args...)
+}
+
+// launch runs a server's command, and waits for it to listen.
+func (b *bench) launch(s *server, args ...string) error {
+	s.cmd = exec.CommandContext(b.ctx, args[0], args[1:]...)
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := s.cmd.Start(); err != nil {
-		return nil, err
+	err := s.cmd.Start()
+	if err != nil {
+		return err
 	}
 	for range 500 {
 		var c *client
 		if c, err = s.dial(); err == nil {
-			return s, c.Close()
+			return c.Close()
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
 	s.stop()
-	return nil, fmt.Errorf("%s did not start: %w", name, err)
+	return fmt.Errorf("%s did not start: %w", s.name, err)
 }
 
 func (s *server) stop() {
