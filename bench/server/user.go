@@ -19,8 +19,8 @@ import (
 const (
 	userKeys = 1 << 17
 	// A user's pace. With soakUsers of them, it costs about a fifth of a core.
-	timePerCommand = 600 * time.Microsecond
-	timePerKiB     = 600 * time.Microsecond
+	timePerCommand = 280 * time.Microsecond
+	timePerKiB     = 280 * time.Microsecond
 	phaseTime      = 15 * time.Second
 )
 

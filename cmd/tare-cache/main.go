@@ -27,19 +27,20 @@ func command() *cobra.Command {
 whole process.
 
 Only the listeners that are named run; with none named, --redis is ` + defaultRedis + `.
-An address is host:port or the path of a Unix socket. Each flag can also be set
-from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the password.`,
+An address is host:port or the path of a Unix socket; separate several with commas.
+Each flag can also be set from the environment, as in TARE_CACHE_MEMORY.
+TARE_CACHE_PASSWORD sets the password.`,
 		Example: `  tare-cache
   tare-cache --memory 1GiB --redis 127.0.0.1:6379 --memcached 127.0.0.1:11211 --http 127.0.0.1:9121
   tare-cache --memory 1GiB --dir /var/cache/tare-cache --disk 20GiB
   tare-cache --http 127.0.0.1:9091 --prometheus http://127.0.0.1:9090`,
-		Args: cobra.NoArgs,
+		Args: refuseArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := cli.FlagsFromEnv(cmd.Flags(), "TARE_CACHE"); err != nil {
 				return cli.Usage(err)
 			}
-			if config.Redis == "" && config.Memcached == "" && config.HTTP == "" {
-				config.Redis = defaultRedis
+			if len(config.Redis)+len(config.Memcached) == 0 && config.HTTP == "" {
+				config.Redis = []string{defaultRedis}
 			}
 			config.Password, config.Version, config.OwnsProcess = os.Getenv("TARE_CACHE_PASSWORD"), cli.Version(), true
 			if err := config.Check(); err != nil {
@@ -55,16 +56,17 @@ from the environment, as in TARE_CACHE_MEMORY. TARE_CACHE_PASSWORD sets the pass
 			return s.Run(ctx)
 		},
 	}
+	cmd.SetFlagErrorFunc(adviseOnFlag)
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.Var(&config.Memory, "memory", "the most RSS of the whole process, from 32MiB")
-	f.StringVar(&config.Redis, "redis", "", "serve Redis clients at this `address`")
-	f.StringVar(&config.Memcached, "memcached", "", "serve memcached clients at this `address`")
+	f.StringSliceVar(&config.Redis, "redis", nil, "serve Redis clients at these `addresses`")
+	f.StringSliceVar(&config.Memcached, "memcached", nil, "serve memcached clients at these `addresses`")
 	f.StringVar(&config.HTTP, "http", "", "serve /metrics, /healthz and /readyz at this `address`")
 	f.StringVar(&config.Dir, "dir", "", "keep the contents in this `folder` from a clean stop to the next start")
 	f.Var(&config.Disk, "disk", "keep what leaves memory in --dir, up to this size")
-	f.Var(&config.DiskWritesPerDay, "disk-writes-per-day", "the most that --disk may write in a day (default no limit)")
-	f.Lookup("disk").DefValue, f.Lookup("disk-writes-per-day").DefValue = "", ""
+	f.Var(&config.MaxDiskWritesPerDay, "max-disk-writes-per-day", "the most that --disk may write in a day (default no limit)")
+	f.Lookup("disk").DefValue, f.Lookup("max-disk-writes-per-day").DefValue = "", ""
 	f.StringVar(&config.Prometheus.URL, "prometheus", "", "also serve, at --http, the query API of the Prometheus at this `URL`")
 	f.DurationVar(&config.Prometheus.Settle, "prometheus-settle", config.Prometheus.Settle, "store no result that is newer than this")
 	f.DurationVar(&config.Prometheus.TTL, "prometheus-ttl", config.Prometheus.TTL, "keep results for this long")

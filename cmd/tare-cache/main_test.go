@@ -25,7 +25,12 @@ func TestExitStatusAndMessage(t *testing.T) {
 		{"--memory 1MiB", "1GiB", 2, "the minimum is 32MiB"},
 		{"", "1,5GB", 2, "TARE_CACHE_MEMORY: "},
 		{"--nosuch", "", 2, "Run 'tare-cache --help'"},
-		{"extra", "", 2, "extra"},
+		{"/etc/memcached.conf", "", 2, "no file is read"},
+		{"-m 64 -p 11211", "", 2, "use --memory with a unit"},
+		{"-du memcache", "", 2, "service manager"},
+		{"--maxclients=10", "", 2, "use --max-connections"},
+		{"--memcached ::1", "", 2, "write [::1]:PORT"},
+		{"--redis " + taken.Addr().String() + " --redis 127.0.0.1:0", "", 1, "is in use"},
 		{"--redis " + taken.Addr().String(), "", 1, "is in use"},
 	} {
 		t.Setenv("TARE_CACHE_MEMORY", tc.memoryEnv)

@@ -1,27 +1,26 @@
 package server
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
-	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tare/tare/cache"
 	"github.com/tare/tare/internal/bytesize"
 	"github.com/tare/tare/internal/server/ledger"
 	"github.com/tare/tare/internal/server/prometheus"
+	"github.com/tare/tare/internal/textfile"
 )
 
 // Config is a server's settings. Errors name them by their flags.
 type Config struct {
-	// Addresses of the listeners. One that is empty does not run.
-	Redis, Memcached, HTTP string
+	// Addresses of the listeners. One that has none does not run.
+	Redis, Memcached []string
+	HTTP             string
 	// Prometheus puts a proxy on the HTTP listener.
 	Prometheus prometheus.Config
 
@@ -29,8 +28,8 @@ type Config struct {
 	MaxValue       bytesize.Size
 	MaxConnections int
 
-	Dir                    string
-	Disk, DiskWritesPerDay bytesize.Size
+	Dir                       string
+	Disk, MaxDiskWritesPerDay bytesize.Size
 
 	Password, PasswordFile       string
 	TLSCert, TLSKey, TLSClientCA string
@@ -49,10 +48,7 @@ func Defaults() Config {
 	return Config{Memory: 256 << 20, MaxValue: 16 << 20, MaxConnections: 65_000, Prometheus: prometheus.Defaults(), Log: slog.Default()}
 }
 
-const (
-	maxPasswordBytes = 512
-	maxPEMBytes      = 1 << 20
-)
+const maxPasswordBytes = 512
 
 // Check finds the mistakes that need no file to be read.
 func (c *Config) Check() error {
@@ -68,9 +64,9 @@ func (c *Config) Check() error {
 		return errors.New("--disk needs --dir, the folder for its files")
 	case c.Disk != 0 && (c.Disk < 1<<20 || c.Disk > 16<<40):
 		return errors.New("--disk is from 1MiB to 16TiB")
-	case c.DiskWritesPerDay != 0 && c.Disk == 0:
-		return errors.New("--disk-writes-per-day needs --disk")
-	case c.Redis == "" && c.Memcached == "" && c.Prometheus.URL == "":
+	case c.MaxDiskWritesPerDay != 0 && c.Disk == 0:
+		return errors.New("--max-disk-writes-per-day needs --disk")
+	case len(c.Redis)+len(c.Memcached) == 0 && c.Prometheus.URL == "":
 		return errors.New("there is no cache listener: add --redis, --memcached or --prometheus")
 	case c.Password != "" && c.PasswordFile != "":
 		return errors.New("the password is both in the environment and in --password-file: give one")
@@ -99,40 +95,54 @@ func (c *Config) Check() error {
 
 type listener struct{ name, address string }
 
-func (c *Config) listeners() []listener {
-	all := []listener{{"redis", c.Redis}, {"memcached", c.Memcached}, {"http", c.HTTP}}
-	return slices.DeleteFunc(all, func(l listener) bool { return l.address == "" })
+func (c *Config) listeners() (all []listener) {
+	for _, address := range c.Redis {
+		all = append(all, listener{"redis", address})
+	}
+	for _, address := range c.Memcached {
+		all = append(all, listener{"memcached", address})
+	}
+	if c.HTTP != "" {
+		all = append(all, listener{"http", c.HTTP})
+	}
+	return all
 }
 
-// readText reads a small file as an editor may have saved it.
-func readText(flag, path string, maxBytes int64) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// readText reads a small file as an editor may have saved it. If the file is
+// not text, the error ends with advice.
+func readText(flag, path, advice string) (string, error) {
+	text, err := textfile.Read(path)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	case int64(len(text)) > maxBytes:
-		return nil, fmt.Errorf("%s: %s is over %d bytes", flag, path, maxBytes)
-	case !utf8.Valid(text) || bytes.Contains(text, []byte{0}):
-		return nil, fmt.Errorf("%s: %s is not UTF-8 text: save it in that encoding", flag, path)
+		return "", fmt.Errorf("%s: %w", flag, err)
+	case !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\ufffd"):
+		return "", fmt.Errorf("%s: %s is not UTF-8 text: %s", flag, path, advice)
 	}
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
-	return bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))), nil
+	return strings.TrimSpace(newlines.Replace(text)), nil
 }
 
 func (c *Config) password() (string, error) {
 	if c.PasswordFile == "" {
 		return c.Password, nil
 	}
-	text, err := readText("--password-file", c.PasswordFile, maxPasswordBytes)
-	if err == nil && (len(text) == 0 || bytes.ContainsRune(text, '\n')) {
-		err = fmt.Errorf("--password-file: %s must hold one line, the password", c.PasswordFile)
+	text, err := readText("--password-file", c.PasswordFile, "save it in that encoding")
+	if err == nil && (text == "" || len(text) > maxPasswordBytes || strings.Contains(text, "\n")) {
+		err = fmt.Errorf("--password-file: %s must hold one line, a password of up to %d bytes", c.PasswordFile, maxPasswordBytes)
 	}
-	return string(text), err
+	return text, err
+}
+
+func readPEM(flag, path string) ([]byte, error) {
+	text, err := readText(flag, path, "if it is DER or PKCS #12 (.cer, .pfx), convert it to PEM with openssl")
+	if strings.Contains(text, "BEGIN ENCRYPTED PRIVATE KEY") || strings.Contains(text, "Proc-Type: 4,ENCRYPTED") {
+		err = fmt.Errorf("%s: the key in %s has a passphrase: remove it with openssl pkey", flag, path)
+	}
+	// A block counts only at the start of a line. Pasting indents it, and joining
+	// files can leave a byte order mark or the end of the last block before it.
+	text = strings.ReplaceAll(text, "-----BEGIN ", "\n-----BEGIN ")
+	return []byte(strings.ReplaceAll(text, "-----END ", "\n-----END ")), err
 }
 
 // tls returns nil if TLS is off.
@@ -140,8 +150,8 @@ func (c *Config) tls() (*tls.Config, error) {
 	if c.TLSCert == "" {
 		return nil, nil
 	}
-	certPEM, certErr := readText("--tls-cert", c.TLSCert, maxPEMBytes)
-	keyPEM, keyErr := readText("--tls-key", c.TLSKey, maxPEMBytes)
+	certPEM, certErr := readPEM("--tls-cert", c.TLSCert)
+	keyPEM, keyErr := readPEM("--tls-key", c.TLSKey)
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return nil, err
 	}
@@ -151,7 +161,7 @@ func (c *Config) tls() (*tls.Config, error) {
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
 	if c.TLSClientCA != "" {
-		caPEM, err := readText("--tls-client-ca", c.TLSClientCA, maxPEMBytes)
+		caPEM, err := readPEM("--tls-client-ca", c.TLSClientCA)
 		if err != nil {
 			return nil, err
 		}

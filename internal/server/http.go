@@ -36,11 +36,10 @@ func (c *Config) checkProxy() error {
 
 // startHTTP serves the HTTP listener, if there is one, until stop is called.
 func (s *Server) startHTTP() (stop func()) {
-	ln := s.listeners["http"]
-	if ln == nil {
+	if len(s.listeners["http"]) == 0 {
 		return func() {}
 	}
-	server := s.httpServer()
+	ln, server := s.listeners["http"][0], s.httpServer()
 	go func() {
 		if s.proxy != nil {
 			_ = s.proxy.Serve(server, ln, s.tls) // it ends as serveHTTP does

@@ -60,7 +60,7 @@ func TestProxyAloneOverTLS(t *testing.T) {
 	upstream := fakePrometheus(t)
 	cert, certFile, keyFile := selfSigned(t)
 	s := start(t, func(c *Config) {
-		c.Redis, c.Memcached, c.Prometheus.URL, c.TLSCert, c.TLSKey = "", "", upstream, certFile, keyFile
+		c.Redis, c.Memcached, c.Prometheus.URL, c.TLSCert, c.TLSKey = nil, nil, upstream, certFile, keyFile
 	})
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AddCert(cert.Leaf)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -19,7 +20,10 @@ type address struct {
 }
 
 func parseAddress(text string) (address, error) {
-	if path, prefixed := strings.CutPrefix(text, "unix:"); prefixed || strings.Contains(text, "/") {
+	if text = strings.TrimSpace(text); text == "" {
+		return address{}, errors.New("an address is empty")
+	}
+	if path, prefixed := strings.CutPrefix(text, "unix:"); prefixed || strings.ContainsAny(text, `/\`) {
 		if path == "" || path[0] == '@' || strings.Contains(text, "://") {
 			return address{}, fmt.Errorf("%q is not an address: write host:port, or the path of a Unix socket", text)
 		}
@@ -28,10 +32,13 @@ func parseAddress(text string) (address, error) {
 	if _, err := strconv.ParseUint(text, 10, 16); err == nil {
 		return address{}, fmt.Errorf("%q has no host: did you mean 127.0.0.1:%s?", text, text)
 	}
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return address{}, fmt.Errorf("%q has no port: write %s", text, net.JoinHostPort(ip.String(), "PORT"))
+	}
 	// The name is resolved once, so that what is checked is what is bound.
 	tcp, err := net.ResolveTCPAddr("tcp", text)
 	if err != nil {
-		return address{}, fmt.Errorf("%w: write host:port, or the path of a Unix socket", err)
+		return address{}, fmt.Errorf("%w: write host:port, or the path of a Unix socket, as in ./cache.sock", err)
 	}
 	return address{"tcp", tcp.String(), tcp.IP.IsLoopback()}, nil
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func writeFile(t *testing.T, text string) string {
@@ -73,24 +75,59 @@ func TestTLSWithClientCertificates(t *testing.T) {
 	}
 }
 
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	inUTF16 := func(order unicode.Endianness) func(string) string {
+		return func(text string) string {
+			text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+			must(t, err)
+			return text
+		}
+	}
+	cert, _, keyFile := selfSigned(t)
+	key, err := os.ReadFile(keyFile)
+	must(t, err)
+	certPEM := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Certificate[0]}))
+	for name, save := range map[string]func(string) string{
+		"PowerShell":       inUTF16(unicode.LittleEndian),
+		"big-endian":       inUTF16(unicode.BigEndian),
+		"Notepad":          func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") },
+		"indented":         func(text string) string { return "\n  " + strings.ReplaceAll(text, "\n", " \n  ") },
+		"no final newline": strings.TrimSpace,
+	} {
+		c := Config{
+			PasswordFile: writeFile(t, save("sésame\n")), TLSKey: writeFile(t, save(string(key))),
+			TLSCert: writeFile(t, save(certPEM)+save(certPEM)), TLSClientCA: writeFile(t, save(certPEM)),
+		}
+		if password, err := c.password(); password != "sésame" {
+			t.Errorf("%s: %q, %v", name, password, err)
+		}
+		if config, err := c.tls(); err != nil || len(config.Certificates[0].Certificate) != 2 {
+			t.Errorf("%s: the chain is not whole: %v", name, err)
+		}
+	}
+}
+
 func TestBadSettingsNameTheirCause(t *testing.T) {
-	_, certFile, _ := selfSigned(t)
+	cert, certFile, _ := selfSigned(t)
 	for want, change := range map[string]func(*Config){
 		"the minimum is 32MiB":          func(c *Config) { c.Memory = 8 << 20 },
 		"--max-value":                   func(c *Config) { c.MaxValue = 1 << 30 },
 		"--max-connections":             func(c *Config) { c.MaxConnections = 0 },
-		"no cache listener":             func(c *Config) { c.Redis, c.HTTP = "", "127.0.0.1:0" },
-		"did you mean 127.0.0.1:6379?":  func(c *Config) { c.Redis = "6379" },
-		"is not an address":             func(c *Config) { c.Redis = "redis://127.0.0.1:6379" },
+		"no cache listener":             func(c *Config) { c.Redis, c.HTTP = nil, "127.0.0.1:0" },
+		"did you mean 127.0.0.1:6379?":  func(c *Config) { c.Redis = []string{"6379"} },
+		"is not an address":             func(c *Config) { c.Redis = []string{"redis://127.0.0.1:6379"} },
 		"give one":                      func(c *Config) { c.Password, c.PasswordFile = "a", "b" },
 		"must hold one line":            func(c *Config) { c.PasswordFile = writeFile(t, "\r\n") },
-		"not UTF-8":                     func(c *Config) { c.PasswordFile = writeFile(t, "\xff\xfea\x00") },
+		"not UTF-8":                     func(c *Config) { c.PasswordFile = writeFile(t, "caf\xe9") },
+		"up to 512 bytes":               func(c *Config) { c.PasswordFile = writeFile(t, strings.Repeat("p", 513)) },
+		"convert it to PEM":             func(c *Config) { c.TLSCert, c.TLSKey = writeFile(t, string(cert.Certificate[0])), certFile },
+		"has a passphrase":              func(c *Config) { c.TLSCert, c.TLSKey = certFile, writeFile(t, "-----BEGIN ENCRYPTED PRIVATE KEY-----") },
 		"go together":                   func(c *Config) { c.TLSCert = certFile },
 		"matching pair":                 func(c *Config) { c.TLSCert, c.TLSKey = certFile, certFile },
 		"needs --tls-cert and --tls-ke": func(c *Config) { c.TLSClientCA = certFile },
 	} {
 		c := Defaults()
-		c.Redis = "127.0.0.1:0"
+		c.Redis = []string{anyPort}
 		change(&c)
 		if _, err := Listen(t.Context(), c); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
@@ -101,7 +138,7 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 // Check binds nothing, so these addresses are never opened.
 func TestBeyondLoopbackNeedsProtection(t *testing.T) {
 	for _, address := range []string{":6379", "0.0.0.0:6379", "[::]:6379", "192.0.2.1:6379"} {
-		for _, c := range []Config{{Redis: address}, {Memcached: address}, {Redis: "./s", HTTP: address}} {
+		for _, c := range []Config{{Redis: []string{address}}, {Memcached: []string{anyPort, address}}, {Redis: []string{"./s"}, HTTP: address}} {
 			c.Memory, c.MaxValue, c.MaxConnections = 64<<20, 1<<20, 1
 			if err := c.Check(); err == nil || !strings.Contains(err.Error(), "--unprotected") {
 				t.Errorf("%s: %v", address, err)

@@ -49,8 +49,8 @@ type Server struct {
 	ownsProcess bool
 	redis       *redis.Protocol
 	memcached   *memcached.Protocol
-	proxy       *prometheus.Proxy       // or nil
-	listeners   map[string]net.Listener // by the name of their flag
+	proxy       *prometheus.Proxy         // or nil
+	listeners   map[string][]net.Listener // by the name of their flag
 	draining    atomic.Bool
 }
 
@@ -63,7 +63,7 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{ownsProcess: c.OwnsProcess, listeners: map[string]net.Listener{}}
+	s := &Server{ownsProcess: c.OwnsProcess, listeners: map[string][]net.Listener{}}
 	if s.tls, err = c.tls(); err != nil {
 		return nil, err
 	}
@@ -72,8 +72,10 @@ func Listen(ctx context.Context, c Config) (*Server, error) {
 		err = s.open(&c, password)
 	}
 	if err != nil {
-		for _, ln := range s.listeners {
-			_ = ln.Close()
+		for _, list := range s.listeners {
+			for _, ln := range list {
+				_ = ln.Close()
+			}
 		}
 		return nil, err
 	}
@@ -90,14 +92,14 @@ func (s *Server) listen(ctx context.Context, c *Config) error {
 		if err != nil {
 			return fmt.Errorf("--%s: %w", l.name, err)
 		}
-		s.listeners[l.name] = ln
+		s.listeners[l.name] = append(s.listeners[l.name], ln)
 	}
 	return nil
 }
 
 func (s *Server) open(c *Config, password string) error {
 	books, keys, err := ledger.New(int64(c.Memory), cache.Options{
-		Dir: c.Dir, MaxDiskBytes: int64(c.Disk), MaxDiskWriteBytesPerDay: int64(c.DiskWritesPerDay),
+		Dir: c.Dir, MaxDiskBytes: int64(c.Disk), MaxDiskWriteBytesPerDay: int64(c.MaxDiskWritesPerDay),
 	})
 	if err != nil {
 		return err
@@ -109,7 +111,7 @@ func (s *Server) open(c *Config, password string) error {
 	s.redis, s.memcached = redis.New(s.state), memcached.New(s.state)
 	if c.Prometheus.URL != "" {
 		if s.proxy, err = prometheus.New(c.Prometheus, keys, books, c.Log); err != nil {
-			return errors.Join(err, keys.Close())
+			return errors.Join(err, s.state.Keys.Close())
 		}
 	}
 	if c.Dir != "" {
@@ -118,9 +120,6 @@ func (s *Server) open(c *Config, password string) error {
 	}
 	return nil
 }
-
-// Addr returns where the listener of a flag is: "redis", "memcached" or "http".
-func (s *Server) Addr(name string) net.Addr { return s.listeners[name].Addr() }
 
 // Run serves until ctx ends, and then until the connections have drained.
 func (s *Server) Run(ctx context.Context) error {
@@ -132,7 +131,7 @@ func (s *Server) Run(ctx context.Context) error {
 	stopHTTP := s.startHTTP()
 	var accepting sync.WaitGroup
 	for name, protocol := range map[string]wire.Protocol{"redis": s.redis, "memcached": s.memcached} {
-		if ln := s.listeners[name]; ln != nil {
+		for _, ln := range s.listeners[name] {
 			accepting.Go(func() { state.Hub.Serve(ln, protocol, s.tls) })
 			context.AfterFunc(ctx, func() { _ = ln.Close() })
 			state.Log.Info("listening", "protocol", name, "address", ln.Addr().String())
@@ -148,9 +147,14 @@ func (s *Server) Run(ctx context.Context) error {
 	accepting.Wait()
 	state.Hub.Drain(drainLimit)
 	stopHTTP()
+	return s.close()
+}
+
+// close undoes open, and saves the contents if there is a folder.
+func (s *Server) close() error {
 	s.memcached.Finish()
-	state.Ledger.Close()
-	return state.Keys.Close()
+	s.state.Ledger.Close()
+	return s.state.Keys.Close()
 }
 
 func (s *Server) tidyUntil(ctx context.Context) {

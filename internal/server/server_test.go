@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -44,12 +45,17 @@ func (s *testServer) logged() string {
 	return s.log.String()
 }
 
+const anyPort = "127.0.0.1:0"
+
+// Addr returns the first address of a flag: "redis", "memcached" or "http".
+func (s *testServer) Addr(name string) net.Addr { return s.listeners[name][0].Addr() }
+
 // start runs a server on every listener, and checks at the end that its
 // clients have left nothing charged.
 func start(t testing.TB, change func(*Config)) *testServer {
 	t.Helper()
 	s, c := new(testServer), Defaults()
-	c.Redis, c.Memcached, c.HTTP, c.Memory = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0", 64<<20
+	c.Redis, c.Memcached, c.HTTP, c.Memory = []string{anyPort}, []string{anyPort}, anyPort, 64<<20
 	c.Log = slog.New(slog.NewTextHandler(s, nil))
 	if change != nil {
 		change(&c)
@@ -128,7 +134,10 @@ func TestMemcached(t *testing.T) {
 		{"set k 0 -1 1|v|get k|set k 0 2592001 1|v|get k|set k 0 2592000 1|v|mg k t|", "STORED|END|STORED|END|STORED|HD t2592000|"},
 		{"mg k N100 v|mg k s|ms k 1|v|md k I|mg k v|mg k|mn|", "VA 0 W||HD s0 Z|HD|HD|VA 1 X W|v|HD Z X|MN|"},
 		{"set k x 0 11|flush_all||set k 0 0 1|toolong|", "CLIENT_ERROR bad command line format|CLIENT_ERROR bad data chunk|ERROR|"},
-		{"mg k h|get " + strings.Repeat("k", 251) + "|", "CLIENT_ERROR the h and l flags are not supported|CLIENT_ERROR bad command line format|"},
+		{"ms k 1|v|mg k h l s|get " + strings.Repeat("k", 251) + "|", "HD|HD s1|CLIENT_ERROR bad command line format|"},
+		{"set k 0 4294967295 1|v|get k|set k 0 4000000000 1|v|touch k 4294967295|get k|", "STORED|END|STORED|TOUCHED|END|"},
+		{"set a:é 0 0 1|v|ms YSBi 1 b|v|lru_crawler metadump all|stats cachedump 1 0|stats cachedump 2 0|stats sizes|lru_crawler crawl 1|",
+			"STORED|HD|key=a%3A%C3%A9 exp=-1 cls=1 size=5\nEND|ITEM a:é [1 b; 0 s]|END|END|STAT sizes_status disabled|END|ERROR|"},
 		{"set k 0 0 1|v|flush_all 1000|get k|", "STORED|OK|VALUE k 0 1|v|END|"},
 	} {
 		expect(t, s.dial(t, "memcached"), "flush_all|"+tc[0], "OK|"+tc[1])
@@ -136,6 +145,45 @@ func TestMemcached(t *testing.T) {
 	expect(t, s.dial(t, "memcached"), "\x80\x0a"+strings.Repeat("\x00", 22), "")
 	if !strings.Contains(s.logged(), "binary protocol") {
 		t.Errorf("the log is:\n%s", s.logged())
+	}
+}
+
+func TestDumpsListEveryKey(t *testing.T) {
+	s := start(t, nil)
+	var sets strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&sets, "set %s%04d 0 4000000000 0 noreply||", strings.Repeat(":", 246), i)
+	}
+	expect(t, s.dial(t, "memcached"), sets.String(), "")
+	for command, want := range map[string]int{"lru_crawler metadump all": 2000, "stats cachedump 1 0": 2000, "stats cachedump 1 300": 300} {
+		text := converse(s.dial(t, "memcached"), command+"\r\n")
+		distinct := len(slices.Compact(slices.Sorted(strings.Lines(text))))
+		if distinct != want+1 || strings.Count(text, "\n") != distinct || !strings.HasSuffix(text, "END\r\n") {
+			t.Errorf("%s: %d different lines in %.400q", command, distinct, text)
+		}
+	}
+}
+
+// Dashboards and alerts depend on these names.
+func TestMetricNames(t *testing.T) {
+	s := start(t, func(c *Config) { c.Dir, c.Disk = t.TempDir(), 1<<20 })
+	res, err := http.Get("http://" + s.Addr("http").String() + "/metrics")
+	must(t, err)
+	defer res.Body.Close()
+	text, err := io.ReadAll(res.Body)
+	must(t, err)
+	for kind, names := range map[string]string{
+		"gauge": "memory_limit_bytes capacity_bytes used_bytes payload_bytes client_bytes entries connections " +
+			"disk_limit_bytes disk_used_bytes disk_entries disk_index_bytes disk_index_full disk_failed",
+		"counter": "hits_total misses_total evictions_total expirations_total commands_total received_bytes_total sent_bytes_total " +
+			"connections_accepted_total connections_refused_total connections_dropped_total " +
+			"disk_hits_total disk_reads_total disk_written_bytes_total disk_dropped_total disk_errors_total",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if !bytes.Contains(text, []byte("# TYPE tare_cache_"+name+" "+kind+"\n")) {
+				t.Errorf("there is no %s %s", kind, name)
+			}
+		}
 	}
 }
 
@@ -293,17 +341,20 @@ func TestUnixSocket(t *testing.T) {
 	must(t, err)
 	stale.SetUnlinkOnClose(false)
 	must(t, stale.Close())
-	s := start(t, func(c *Config) { c.Redis = "./s" })
+	s := start(t, func(c *Config) { c.Redis = []string{"./s", " " + anyPort} })
 
 	must(t, os.WriteFile("file", []byte("precious"), 0o600))
 	for _, taken := range []string{"unix:s", "./file"} {
 		c := Defaults()
-		c.Redis = taken
+		c.Redis = []string{taken}
 		if _, err := Listen(t.Context(), c); err == nil || !strings.Contains(err.Error(), "is in use") {
 			t.Errorf("listening at %s: %v", taken, err)
 		}
 	}
 	expect(t, s.dial(t, "redis"), "ping|", "+PONG|")
+	second, err := net.Dial("tcp", s.listeners["redis"][1].Addr().String())
+	must(t, err)
+	expect(t, second, "ping|", "+PONG|")
 	if text, _ := os.ReadFile("file"); string(text) != "precious" {
 		t.Error("a file was replaced")
 	}
@@ -384,5 +435,5 @@ func FuzzRedis(f *testing.F) {
 func FuzzMemcached(f *testing.F) {
 	fuzz(f, "memcached", "mn", "MN",
 		"set k 1 0 1|1|prepend k 0 0 1|2|gats 9 k k|cas k 0 0 1 1|x|decr k 3|", "ms AAE= 1 b c k I C1 MA|v|mg k v c t N9 R9 Oo|md k I T9|ma n N0 J5 v|me k|",
-		"stats|stats settings|stats reset|flush_all 0 noreply|verbosity 1|delete k 0|")
+		"stats|stats settings|stats reset|flush_all 0 noreply|verbosity 1|delete k 0|", "ms k 1 T9|v|lru_crawler metadump all|stats cachedump 1 2|")
 }

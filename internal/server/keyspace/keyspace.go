@@ -12,6 +12,7 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tare/tare/cache"
 )
@@ -33,26 +34,22 @@ type Keyspace struct {
 	*cache.Cache
 	seed    maphash.Seed
 	watched atomic.Int64 // keys in all watches
-	tiered  bool
-	_       [39]byte
+	recalls chan recall  // nil without a disk tier
+	_       [32]byte
 	stripes [64]stripe
 }
 
 // New wraps a cache.
 func New(c *cache.Cache) *Keyspace {
-	return &Keyspace{Cache: c, seed: maphash.MakeSeed(), tiered: c.Stats().Disk.MaxBytes > 0}
+	k := &Keyspace{Cache: c, seed: maphash.MakeSeed()}
+	if c.Stats().Disk.MaxBytes > 0 {
+		k.startReaders()
+	}
+	return k
 }
 
 // Tiered reports whether keys may be on disk.
-func (k *Keyspace) Tiered() bool { return k.tiered }
-
-// Recall brings a key that is about to be locked and read back from disk.
-// Waiting under the lock would hold up the other keys of its stripe.
-func (k *Keyspace) Recall(key []byte) {
-	if k.tiered {
-		k.Peek(key)
-	}
-}
+func (k *Keyspace) Tiered() bool { return k.recalls != nil }
 
 // StripeOf returns the set that holds the stripe of one key.
 func (k *Keyspace) StripeOf(key []byte) Stripes { return 1 << (maphash.Bytes(k.seed, key) % 64) }
@@ -81,6 +78,27 @@ func (k *Keyspace) Unlock(set Stripes, write bool) {
 			k.first(set).RUnlock()
 		}
 	}
+}
+
+// Remove deletes a key that is locked for writing, and reports whether it was there.
+func (k *Keyspace) Remove(key []byte) bool {
+	removed := k.Delete(key)
+	if removed {
+		k.Changed(key)
+	}
+	return removed
+}
+
+// Past is the TTL of a time that is over: the shortest there is, as zero is none.
+const Past = time.Nanosecond
+
+// Retime gives a new TTL to a key that is locked for writing.
+func (k *Keyspace) Retime(key []byte, ttl time.Duration) {
+	// A key that cannot be given its expiry must not outlive it.
+	if ttl == Past || k.Touch(key, ttl) != nil {
+		k.Delete(key)
+	}
+	k.Changed(key)
 }
 
 // Flush removes every key. The caller has locked All for writing.

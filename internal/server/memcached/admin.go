@@ -26,6 +26,8 @@ func (s *session) admin(name []byte, w words) {
 		}
 	case "cache_memlimit":
 		s.memlimit(w)
+	case "lru_crawler":
+		s.crawler(w)
 	case "quit":
 		s.c.Hangup()
 	case "shutdown":
@@ -71,7 +73,7 @@ func (s *session) flushAll(w words) {
 	if s.flushTimer != nil {
 		s.flushTimer.Stop()
 	}
-	if delay <= past {
+	if delay <= keyspace.Past {
 		s.flush()
 	} else {
 		s.flushPending.Store(true)
@@ -88,14 +90,14 @@ func (p *Protocol) flush() {
 }
 
 // Finish removes what a warm restart would otherwise serve as if it were sound:
-// the items that are marked stale, and those that a flush_all is waiting for.
-// Call it once no client is left.
+// the items that are stale or being recomputed, which may be empty stand-ins, and
+// those that a flush_all is waiting for. Call it once no client is left.
 func (p *Protocol) Finish() {
 	if p.flushPending.Load() {
 		p.flush()
 	}
 	for key, v := range p.marks.byKey {
-		if info, _ := p.keys.Peek([]byte(key)); v.mark&stale != 0 && info.Version == v.version {
+		if info, _ := p.keys.Peek([]byte(key)); info.Version == v.version {
 			p.keys.Delete([]byte(key))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/cache"
+	"github.com/tare/tare/internal/server/keyspace"
 	"github.com/tare/tare/internal/server/wire"
 )
 
@@ -37,13 +38,16 @@ func (s *session) get(keys words, withCAS bool, touch *time.Duration) {
 		return
 	}
 	end := "END"
-	var batch [16][]byte
+	var batch [keyspace.BatchKeys][]byte
 	for i := range asked {
 		if i%len(batch) == 0 {
 			for j := range batch {
 				batch[j] = keys.next()
 			}
-			s.keys.Prefetch(batch[:min(len(batch), asked-i)])
+			if n := min(len(batch), asked-i); n > 1 {
+				s.keys.Prefetch(batch[:n])
+				s.keys.RecallAll(batch[:n])
+			}
 		}
 		found, ok := s.appendValue(batch[i%len(batch)], withCAS, touch)
 		if !ok {
@@ -82,7 +86,7 @@ func (s *session) appendValue(key []byte, withCAS bool, touch *time.Duration) (f
 				s.versioned(key, &info)
 			}
 			if touch != nil {
-				s.retime(key, *touch)
+				s.keys.Retime(key, *touch)
 			}
 		}
 		s.keys.Unlock(stripe, touch != nil)
@@ -187,7 +191,7 @@ func (s *session) delete(w words) {
 		return
 	}
 	defer s.unlock(s.lock(key))
-	if s.remove(key) {
+	if s.keys.Remove(key) {
 		s.counts[deleteHits].Add(1)
 		s.reply("DELETED")
 	} else {
@@ -226,7 +230,7 @@ func (s *session) touch(w words) {
 	}
 	defer s.unlock(s.lock(key))
 	if _, found := s.keys.Peek(key); found {
-		s.retime(key, ttl)
+		s.keys.Retime(key, ttl)
 		s.counts[touchHits].Add(1)
 		s.reply("TOUCHED")
 	} else {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math"
 	"strconv"
-	"time"
 
 	"github.com/tare/tare/cache"
 	"github.com/tare/tare/internal/server/keyspace"
@@ -62,14 +61,6 @@ func (s *session) lockWithRoom(key []byte, extra int) keyspace.Stripes {
 
 // The rest need the key to be locked.
 
-func (s *session) remove(key []byte) bool {
-	removed := s.keys.Delete(key)
-	if removed {
-		s.keys.Changed(key)
-	}
-	return removed
-}
-
 func (s *session) put(key, value []byte, opts cache.SetOptions) (version uint64, r result) {
 	version, err := s.keys.SetWith(key, value, opts)
 	if s.keys.Changed(key); err != nil {
@@ -77,14 +68,6 @@ func (s *session) put(key, value []byte, opts cache.SetOptions) (version uint64,
 		return 0, noMemory
 	}
 	return version, done
-}
-
-func (s *session) retime(key []byte, ttl time.Duration) {
-	// An item that cannot be given its expiry must not outlive it.
-	if ttl == past || s.keys.Touch(key, ttl) != nil {
-		s.keys.Delete(key)
-	}
-	s.keys.Changed(key)
 }
 
 // versioned makes sure that info has a version, unless the item has just gone.
@@ -206,7 +189,7 @@ func (s *session) receive(c *change, r request, size uint64) (outcome, bool) {
 		if c.mode == modeSet && !c.hasCAS || c.mode == modeReplace {
 			// What the client meant to replace is stale.
 			defer s.unlock(s.lock(c.key))
-			s.remove(c.key)
+			s.keys.Remove(c.key)
 		}
 		s.c.Skip(int64(size) + 2)
 		return outcome{}, false

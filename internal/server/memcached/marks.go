@@ -89,6 +89,6 @@ func (m *marks) sweep(versionOf func(key string) uint64) {
 // it is never served as fresh.
 func (s *session) mark(key []byte, version uint64, m mark) {
 	if !s.marks.set(key, versionMark{version, m}) && m&stale != 0 {
-		s.remove(key)
+		s.keys.Remove(key)
 	}
 }

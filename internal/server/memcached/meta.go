@@ -33,7 +33,9 @@ func (s *session) answerMeta(m *meta, r result, returned string, info cache.Info
 
 func (s *session) metaGet(w words) {
 	var m meta
-	if !s.parseMeta(&m, w, "bcfkOqstuvNRT") {
+	// No record of earlier reads is kept, so h and l return nothing. An error would
+	// shut out the clients that ask for them in every request.
+	if !s.parseMeta(&m, w, "bcfhklOqstuvNRT") {
 		return
 	}
 	key := m.key()
@@ -72,7 +74,7 @@ func (s *session) metaGet(w words) {
 		s.versioned(key, &info)
 	}
 	if m.set.has('T') {
-		s.retime(key, m.ttl)
+		s.keys.Retime(key, m.ttl)
 	}
 	if wins {
 		s.mark(key, info.Version, marked|won)
@@ -175,7 +177,7 @@ func (s *session) metaDelete(w words) {
 			}
 		}
 	default:
-		s.remove(key)
+		s.keys.Remove(key)
 	}
 	if r == done {
 		s.counts[deleteHits].Add(1)
@@ -214,7 +216,7 @@ func (s *session) metaArithmetic(w words) {
 		return
 	}
 	if m.set.has('T') {
-		s.retime(key, m.ttl)
+		s.keys.Retime(key, m.ttl)
 	}
 	if !m.set.has('v') || m.set.has('q') {
 		s.answerMeta(&m, r, "ckOtT", info)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/cache"
+	"github.com/tare/tare/internal/server/keyspace"
 )
 
 const (
@@ -59,8 +60,6 @@ func (m *meta) parse(key []byte, flags words, allowed string) (failure string) {
 	for flag := flags.next(); flag != nil; flag = flags.next() {
 		letter, token, ok := flag[0], flag[1:], true
 		switch {
-		case letter == 'h' || letter == 'l':
-			return "CLIENT_ERROR the h and l flags are not supported"
 		case strings.IndexByte(allowed, letter) < 0 && letter != 'L' && letter != 'P':
 			return errFlag
 		case m.set.has(letter):
@@ -144,7 +143,7 @@ func appendTTL(line []byte, ttl time.Duration) []byte {
 	switch ttl {
 	case 0:
 		return append(line, "-1"...)
-	case past:
+	case keyspace.Past:
 		return append(line, '0')
 	default:
 		return appendNumber(line, "", seconds(ttl))

@@ -93,6 +93,11 @@ func (s *session) stats(w words) {
 		write(stat{"active_slabs", 0}, stat{"total_malloced", s.keys.Stats().UsedBytes})
 	case "items":
 		// These are by slab class, and there are none.
+	case "sizes":
+		text.WriteString("STAT sizes_status disabled\r\n")
+	case "cachedump":
+		s.cachedump(w)
+		return
 	case "reset":
 		s.mu.Lock()
 		defer s.mu.Unlock()

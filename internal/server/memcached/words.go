@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"time"
+
+	"github.com/tare/tare/internal/server/keyspace"
 )
 
 // words is the part of a line that is yet to be read.
@@ -50,25 +52,20 @@ func parseUint(text []byte, limit uint64) (n uint64, ok bool) {
 	return n, len(text) > 0
 }
 
-const (
-	// An expiry of more than thirty days is a Unix time.
-	maxRelativeSeconds = 30 * 24 * 60 * 60
-
-	// past is the TTL of a time that is over: the shortest there is, as zero is none.
-	past = time.Nanosecond
-)
+// An expiry of more than thirty days is a Unix time.
+const maxRelativeSeconds = 30 * 24 * 60 * 60
 
 func parseExpiry(text []byte) (ttl time.Duration, ok bool) {
 	digits, negative := bytes.CutPrefix(text, []byte("-"))
 	switch n, ok := parseUint(digits, math.MaxUint32); {
 	case !ok || n == 0:
 		return 0, ok
-	case negative:
-		return past, true
+	case negative, n > math.MaxUint32-maxRelativeSeconds: // pylibmc sends -1 as 4294967295
+		return keyspace.Past, true
 	case n <= maxRelativeSeconds:
 		return time.Duration(n) * time.Second, true
 	default:
-		return max(past, time.Until(time.Unix(int64(n), 0))), true
+		return max(keyspace.Past, time.Until(time.Unix(int64(n), 0))), true
 	}
 }
 

@@ -26,6 +26,9 @@ const (
 // last-th, or to the end if last is negative.
 type keySpec struct{ last, step int }
 
+// covers reports whether the keys go on as far as the argument at index i.
+func (k keySpec) covers(i int) bool { return i < k.last || k.last < 0 }
+
 var (
 	noKeys   = keySpec{}
 	oneKey   = keySpec{1, 1}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/tare/tare/internal/server/keyspace"
 	"github.com/tare/tare/internal/server/resp"
 )
 
@@ -34,9 +35,6 @@ func unitNamed(word []byte) *timeUnit {
 	return nil
 }
 
-// past is the TTL of a time that is over: the shortest there is, as zero is none.
-const past = time.Nanosecond
-
 // ttl converts n of the unit. It fails where Redis's arithmetic would overflow,
 // and stops at the longest Duration, 292 years.
 func (u *timeUnit) ttl(n int64) (ttl time.Duration, ok bool) {
@@ -53,7 +51,7 @@ func (u *timeUnit) ttl(n int64) (ttl time.Duration, ok bool) {
 	default:
 		ttl = time.Duration(millis) * time.Millisecond
 	}
-	return max(ttl, past), true
+	return max(ttl, keyspace.Past), true
 }
 
 func invalidExpiry(name string) string { return "ERR invalid expire time in '" + name + "' command" }
@@ -73,18 +71,10 @@ func (s *session) positiveExpiry(name string, unit *timeUnit, text []byte) (time
 	return ttl, true
 }
 
-func (s *session) setExpiry(key []byte, ttl time.Duration) {
-	// A key that cannot be given its expiry must not outlive it.
-	if ttl == past || s.keys.Touch(key, ttl) != nil {
-		s.keys.Delete(key)
-	}
-	s.keys.Changed(key)
-}
-
 func (s *session) clearExpiry(key []byte) bool {
 	info, _ := s.keys.Peek(key)
 	if info.TTL != 0 {
-		s.setExpiry(key, 0)
+		s.keys.Retime(key, 0)
 	}
 	return info.TTL != 0
 }
@@ -142,7 +132,7 @@ func expire(name string, unit *timeUnit) func(*session, resp.Args) {
 		case !inRange:
 			s.fail(invalidExpiry(name))
 		case found && o.allow(old.TTL, ttl):
-			s.setExpiry(key, ttl)
+			s.keys.Retime(key, ttl)
 			s.boolean(true)
 		default:
 			s.boolean(false)

@@ -160,12 +160,12 @@ func (s *session) prepare(cmd *command, args resp.Args) (set keyspace.Stripes) {
 	if cmd.flags&everyKey != 0 {
 		return keyspace.All
 	}
-	recall := s.keys.Tiered() && !isBlind(cmd, args)
-	for i := 0; args.Len() > 0 && (i < cmd.keys.last || cmd.keys.last < 0) && (recall || set != keyspace.All); i++ {
+	if s.keys.Tiered() && !isBlind(cmd, args) {
+		s.recallArgs(cmd, args)
+	}
+	for i := 0; args.Len() > 0 && cmd.keys.covers(i) && set != keyspace.All; i++ {
 		if arg := args.Next(); cmd.keys.step == 1 || i%2 == 0 {
-			if set |= s.keys.StripeOf(arg); recall {
-				s.keys.Recall(arg)
-			}
+			set |= s.keys.StripeOf(arg)
 		}
 	}
 	return set

@@ -129,7 +129,7 @@ func (s *session) getex(args resp.Args) {
 		// As in Redis, the time is checked only for a key that exists.
 		reply := len(s.c.Out)
 		if ttl, ok := s.positiveExpiry("getex", o.unit, o.expires); ok {
-			s.setExpiry(key, ttl)
+			s.keys.Retime(key, ttl)
 		} else {
 			s.c.Out = append(s.c.Out[:mark], s.c.Out[reply:]...)
 		}

@@ -168,7 +168,7 @@ func (s *session) execBytes() (least, likely int64) {
 			continue
 		}
 		allowance = int64(s.tx.used + maxFloatBytes)
-		for i := 0; args.Len() > 0 && (i < cmd.keys.last || cmd.keys.last < 0); i++ {
+		for i := 0; args.Len() > 0 && cmd.keys.covers(i); i++ {
 			if info, _ := s.keys.Peek(args.Next()); flags&returns != 0 {
 				replies += int64(maxHeaderBytes + info.ValueBytes)
 			} else {

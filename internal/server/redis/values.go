@@ -68,13 +68,7 @@ func amended(old cache.Info) cache.SetOptions {
 	return cache.SetOptions{KeepTTL: true, Flags: old.Flags}
 }
 
-func (s *session) remove(key []byte) bool {
-	removed := s.keys.Delete(key)
-	if removed {
-		s.keys.Changed(key)
-	}
-	return removed
-}
+func (s *session) remove(key []byte) bool { return s.keys.Remove(key) }
 
 func (s *session) has(key []byte) bool {
 	_, found := s.keys.Peek(key)
