@@ -9,17 +9,18 @@ import (
 
 // These calls are for non-blocking sockets. They cannot sleep, so they skip the
 // scheduler's bookkeeping, which would hand the processor to another thread
-// whenever the kernel took a little long.
+// whenever the kernel took a little long. They are recv and send, which skip the
+// checks that read and write make of any file.
 
 // ReadNow reads what a socket has. It returns zero bytes with any error.
-func ReadNow(fd uintptr, p []byte) (int, syscall.Errno) { return transfer(unix.SYS_READ, fd, p) }
+func ReadNow(fd uintptr, p []byte) (int, syscall.Errno) { return transfer(unix.SYS_RECVFROM, fd, p) }
 
 // WriteNow writes what a socket takes. It returns zero bytes with any error.
-func WriteNow(fd uintptr, p []byte) (int, syscall.Errno) { return transfer(unix.SYS_WRITE, fd, p) }
+func WriteNow(fd uintptr, p []byte) (int, syscall.Errno) { return transfer(unix.SYS_SENDTO, fd, p) }
 
 func transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {
 	for {
-		n, _, err := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+		n, _, err := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), 0, 0, 0)
 		if err == 0 {
 			return int(n), 0
 		}

@@ -48,6 +48,7 @@ type session struct {
 	name        string
 	want        int // room that the last command lacked
 	headerGuess int // the length of the last bulk reply's header
+	last        *command
 	tx          *transaction
 }
 
@@ -115,7 +116,7 @@ func (s *session) abandon(in []byte, message string) {
 
 func (s *session) dispatch(request resp.Args) {
 	args := request
-	cmd, failure := resolve(&args)
+	cmd, failure := s.resolveLikeLast(&args)
 	switch {
 	case cmd == nil && isHTTP(request):
 		_, client := s.c.Addrs()
@@ -133,6 +134,18 @@ func (s *session) dispatch(request resp.Args) {
 		s.Commands.Add(1)
 		s.run(cmd, args)
 	}
+}
+
+// resolveLikeLast is resolve, less the look-up when a client repeats a command.
+func (s *session) resolveLikeLast(args *resp.Args) (cmd *command, failure string) {
+	if rest := *args; s.last != nil && is(rest.Next(), s.last.name) {
+		*args = rest
+		return s.last, ""
+	}
+	if cmd, failure = resolve(args); cmd != nil && cmd.keys != noKeys {
+		s.last = cmd
+	}
+	return cmd, failure
 }
 
 func (s *session) run(cmd *command, args resp.Args) {
