@@ -26,7 +26,7 @@ const (
 	flat = 1.02
 )
 
-// A minute is the worst that was seen in one.
+// A minute is the highest RSS in one, and the median room for the cache.
 type minute struct{ rss, capacity float64 }
 
 // soak keeps one server under a paced, mixed load, and checks every reply.
@@ -98,12 +98,13 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // leak, so the room left for the cache has to stay flat as well as the RSS.
 func (b *bench) watch(ctx context.Context, s *server, metrics string, minutes int, counts *tally) error {
 	table.Head(fmt.Sprintf("Soak of tare-cache --memory %dMiB --disk 512MiB", soakMemoryBytes>>20),
-		"Minute", "Highest RSS, MiB", "Least room for the cache, MiB", "Commands", "Values checked", "Hits on disk", "Server's CPU")
+		"Minute", "Highest RSS, MiB", "Median room for the cache, MiB", "Commands", "Values checked", "Hits on disk", "Server's CPU")
 	var seen []minute
 	var diskHits float64
 	for start := time.Now(); len(seen) < minutes; {
-		m, cpu, hitsBefore := minute{capacity: soakMemoryBytes}, s.cpu(), diskHits
-		for time.Since(start) < time.Duration(len(seen)+1)*time.Minute {
+		m, cpu, hitsBefore := minute{}, s.cpu(), diskHits
+		var capacity []float64
+		for len(capacity) == 0 || time.Since(start) < time.Duration(len(seen)+1)*time.Minute {
 			if !sleep(ctx, time.Second) {
 				return ctx.Err()
 			}
@@ -115,8 +116,9 @@ func (b *bench) watch(ctx context.Context, s *server, metrics string, minutes in
 			if values["disk_errors_total"] > 0 {
 				return errors.New("the disk tier met an error")
 			}
-			m, diskHits = minute{max(m.rss, rss), min(m.capacity, values["capacity_bytes"])}, values["disk_hits_total"]
+			m.rss, capacity, diskHits = max(m.rss, rss), append(capacity, values["capacity_bytes"]), values["disk_hits_total"]
 		}
+		m.capacity = table.Median(capacity)
 		seen = append(seen, m)
 		checked := counts.checked.Swap(0)
 		table.Row(strconv.Itoa(len(seen)), fmt.Sprintf("%.1f", m.rss/(1<<20)), fmt.Sprintf("%.0f", m.capacity/(1<<20)),

@@ -70,7 +70,9 @@ func (c *Config) Check() error {
 		return errors.New("there is no cache listener: add --redis, --memcached or --prometheus")
 	case c.Password != "" && c.PasswordFile != "":
 		return errors.New("the password is both in the environment and in --password-file: give one")
-	case len(c.Password) > maxPasswordBytes:
+	case c.Password != "" && strings.TrimSpace(c.Password) == "":
+		return errors.New("the password is blank")
+	case len(strings.TrimSpace(c.Password)) > maxPasswordBytes:
 		return fmt.Errorf("the password is over %d bytes", maxPasswordBytes)
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
@@ -125,7 +127,7 @@ func readText(flag, path, advice string) (string, error) {
 
 func (c *Config) password() (string, error) {
 	if c.PasswordFile == "" {
-		return c.Password, nil
+		return strings.TrimSpace(c.Password), nil // a secret made with echo ends in a newline
 	}
 	text, err := readText("--password-file", c.PasswordFile, "save it in that encoding")
 	if err == nil && (text == "" || len(text) > maxPasswordBytes || strings.Contains(text, "\n")) {

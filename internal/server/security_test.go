@@ -76,6 +76,9 @@ func TestTLSWithClientCertificates(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
+	if password, err := (&Config{Password: "sésame\r\n"}).password(); password != "sésame" {
+		t.Errorf("from the environment: %q, %v", password, err)
+	}
 	inUTF16 := func(order unicode.Endianness) func(string) string {
 		return func(text string) string {
 			text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
@@ -122,6 +125,7 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		"up to 512 bytes":               func(c *Config) { c.PasswordFile = writeFile(t, strings.Repeat("p", 513)) },
 		"convert it to PEM":             func(c *Config) { c.TLSCert, c.TLSKey = writeFile(t, string(cert.Certificate[0])), certFile },
 		"has a passphrase":              func(c *Config) { c.TLSCert, c.TLSKey = certFile, writeFile(t, "-----BEGIN ENCRYPTED PRIVATE KEY-----") },
+		"is blank":                      func(c *Config) { c.Password = "\n" },
 		"go together":                   func(c *Config) { c.TLSCert = certFile },
 		"matching pair":                 func(c *Config) { c.TLSCert, c.TLSKey = certFile, certFile },
 		"needs --tls-cert and --tls-ke": func(c *Config) { c.TLSClientCA = certFile },

@@ -120,7 +120,7 @@ func TestRedis(t *testing.T) {
 		{"*1|$8|a|+OK|b|", "-ERR Protocol error: expected CRLF after the bulk string|"},
 		{"*1|$6|a|+OK|", "-ERR unknown command 'a  +OK', with args beginning with: |"},
 		{"config set maxmemory 1mb|config set maxmemory 48mb|config get maxmemory|", "-ERR CONFIG SET failed (possibly related to argument " +
-			"'maxmemory') - 1 MiB of memory is out of range: the minimum is 32MiB, and the maximum 1TiB|+OK|*2|$9|maxmemory|$8|50331648|"},
+			"'maxmemory') - 1MiB of memory is out of range: the minimum is 32MiB, and the maximum 1TiB|+OK|*2|$9|maxmemory|$8|50331648|"},
 		{"mset a 1 b 1|mset a 2 " + strings.Repeat("k", 4097) + " 2|mget a b|", "+OK|-ERR key exceeds maximum allowed size (4096 bytes)|*2|$-1|$1|1|"},
 	} {
 		expect(t, s.dial(t, "redis"), "flushall|"+tc[0], "+OK|"+tc[1])

@@ -155,6 +155,13 @@ func TestMemccapable(t *testing.T) {
 	contains(t, run(t, "memccapable", "-a", "-t", "30", "-h", "127.0.0.1", "-p", port(startTare(t).memcached)), "All tests passed")
 }
 
+func TestToolsListKeys(t *testing.T) {
+	n := startTare(t)
+	must(t, memcache.New(n.memcached).Set(&memcache.Item{Key: "user:1", Value: []byte("v"), Flags: 7, Expiration: 2_000_000_000}))
+	contains(t, run(t, "memcdump", "--servers="+n.memcached), "user:1\n")
+	contains(t, run(t, "/usr/share/memcached/scripts/memcached-tool", n.memcached, "dump"), "add user:1 7 2000000000 1\r\nv\r\n")
+}
+
 func TestMemcachedExporter(t *testing.T) {
 	n := startTare(t)
 	must(t, memcache.New(n.memcached).Set(&memcache.Item{Key: "k", Value: []byte("v")}))

@@ -92,7 +92,7 @@ type Ledger struct {
 func CheckTotal(totalBytes int64) error {
 	if totalBytes < MinTotalBytes || totalBytes > maxTotalBytes {
 		return fmt.Errorf("%s of memory is out of range: the minimum is %s, and the maximum %s",
-			bytesize.Format(totalBytes), bytesize.Size(MinTotalBytes), bytesize.Size(maxTotalBytes))
+			bytesize.Size(totalBytes), bytesize.Size(MinTotalBytes), bytesize.Size(maxTotalBytes))
 	}
 	return nil
 }
