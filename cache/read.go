@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tare/tare/cache/internal/cpu"
+	"github.com/tare/tare/cache/internal/disk"
 	"github.com/tare/tare/cache/internal/record"
 )
 
@@ -32,19 +33,9 @@ func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
 	return c.read(dst, key, nil)
 }
 
-// Lookup is Get, and also describes the entry.
-func (c *Cache) Lookup(dst, key []byte) ([]byte, Info, bool) {
-	q := query{maxBytes: MaxValueBytes}
-	dst, ok := c.read(dst, key, &q)
-	if !ok {
-		return dst, Info{}, false
-	}
-	return dst, q.info, true
-}
-
-// LookupInto is a Lookup that never allocates. It copies the value to the start
-// of buf if it fits. If Info.ValueBytes is over len(buf), it copies nothing and
-// counts no hit, and the caller may try again with more room.
+// LookupInto is a Get that describes the entry and never allocates. It copies the
+// value to the start of buf if it fits. If Info.ValueBytes is over len(buf), it
+// copies nothing and counts no hit, and the caller may try again with more room.
 func (c *Cache) LookupInto(buf, key []byte) (Info, bool) {
 	q := query{maxBytes: len(buf)}
 	if _, ok := c.read(buf[:0:len(buf)], key, &q); !ok {
@@ -60,8 +51,8 @@ type query struct {
 }
 
 // Peek describes an entry without reading its value. It counts neither as a use
-// of the entry, nor as a hit or a miss. Like any read, it brings an entry that is
-// on disk back into RAM.
+// of the entry, nor as a hit or a miss. It brings an entry that is on disk back
+// into RAM.
 func (c *Cache) Peek(key []byte) (Info, bool) {
 	s, hash := c.store, c.ns.hash(key)
 	sh := s.shard(hash)
@@ -176,9 +167,26 @@ func (c *Cache) readLocked(hash uint64, dst, key []byte, q *query) ([]byte, bool
 	s, sh := c.store, c.store.shard(hash)
 	defer sh.unlock()
 	var e entry
-	if !s.lockAndFind(sh, c.ns, hash, key, &e) {
-		c.ns.countLookup(miss)
-		return dst, false
+	outcome := uint(miss)
+	serve := func(d disk.Entry) bool {
+		var ttl int64
+		if d.Meta.Deadline != 0 {
+			if ttl = d.Meta.Deadline - s.now(); ttl <= 0 {
+				return false
+			}
+		}
+		if q != nil {
+			// A caller who lacks the room will be back.
+			if q.info = describe(&d.Meta, ttl, len(d.Value)); len(d.Value) > q.maxBytes {
+				return false
+			}
+		}
+		dst, outcome = append(dst, d.Value...), hit
+		return true
+	}
+	if !s.lockAndServe(sh, c.ns, hash, key, &e, serve) {
+		c.ns.countLookup(outcome)
+		return dst, outcome == hit
 	}
 	if q != nil {
 		if q.info = describe(&e.meta, e.ttl, e.valueBytes()); q.info.ValueBytes > q.maxBytes {

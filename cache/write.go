@@ -3,7 +3,6 @@ package cache
 import (
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
 
 	"github.com/tare/tare/cache/internal/arena"
@@ -20,8 +19,9 @@ const (
 	opRecall  // store what was read from disk, if that is still current
 )
 
-// noVersion is one that no entry has.
-const noVersion = math.MaxUint64
+// errChanged means that another write came between a read and the write that
+// depends on it.
+var errChanged = errors.New("the entry has changed")
 
 // errNoSegment means that a lane's open segment is too full for a write.
 var errNoSegment = errors.New("the open segment is full")
@@ -37,29 +37,29 @@ type write struct {
 	versioned  bool
 	used       bool // a new entry is to survive its first sweep
 
-	cond      Condition
-	ifVersion uint64
-	claim     *claim // if set, the write needs it to be intact
+	cond  Condition
+	claim *claim // if set, the write needs it to be intact
 
 	search
 
+	steps   int    // of sweeping ahead, which the write has to take
 	version uint64 // the result
 }
 
 // blind reports whether the outcome is the same whatever the key held before.
 func (w *write) blind() bool {
-	return w.op == opStore && w.cond == Always && w.ifVersion == 0 && w.claim == nil && !w.keepTTL
+	return w.op == opStore && w.cond == Always && w.claim == nil && !w.keepTTL
 }
 
 // needsOld reports whether an entry on disk has to be read first.
 func (w *write) needsOld() bool {
-	return w.op == opTouch || w.op == opVersion || w.cond != Always || w.ifVersion != 0 || w.keepTTL
+	return w.op == opTouch || w.op == opVersion || w.cond != Always || w.keepTTL
 }
 
 func (s *store) apply(ns *namespace, w *write) error {
 	err := s.applyInRAM(ns, w)
 	for err != nil && errors.Is(err, errOnDisk) {
-		s.recall(ns, w.hash, w.key, &w.search)
+		s.recall(ns, w.hash, w.key, &w.search, nil)
 		err = s.applyInRAM(ns, w)
 	}
 	return err
@@ -76,6 +76,9 @@ func (s *store) applyInRAM(ns *namespace, w *write) error {
 			// were woken would otherwise wait out a whole time slice.
 			runtime.Gosched()
 		}
+	}
+	if err == nil && w.steps > 0 {
+		s.sweepAhead(w.steps)
 	}
 	return err
 }
@@ -94,7 +97,7 @@ func (s *store) applyMakingRoom(ns *namespace, w *write) error {
 		s.disk.Expect(len(w.value))
 	}
 	l := s.lane()
-	l.sweepMu.Lock()
+	l.lockSweeps()
 	defer l.sweepMu.Unlock()
 	defer l.supply.discard(&s.log)
 	for {
@@ -133,7 +136,7 @@ func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
 			return errOnDisk
 		}
 	}
-	err := w.check(found, &old)
+	err := w.check(found)
 	switch {
 	case err != nil:
 		return err
@@ -164,16 +167,14 @@ func (s *store) attempt(ns *namespace, w *write, supplied *lane) error {
 	return err
 }
 
-func (w *write) check(found bool, old *entry) error {
+func (w *write) check(found bool) error {
 	switch {
 	case w.claim != nil && w.claim.state != intact:
-		return ErrChanged
+		return errChanged
 	case found && w.cond == IfAbsent:
 		return ErrExists
-	case !found && (w.cond == IfPresent || w.ifVersion != 0):
+	case !found && w.cond == IfPresent:
 		return ErrNotFound
-	case w.ifVersion != 0 && w.ifVersion != old.meta.Version:
-		return ErrChanged
 	}
 	return nil
 }
@@ -210,7 +211,9 @@ func (s *store) put(sh *shard, ns *namespace, w *write, found bool, old *entry, 
 	var loc record.Loc
 	var ok bool
 	if inline {
-		loc, ok = s.appendEntry(supplied, record.Inline(&meta, len(w.key), len(w.value)), &meta, w.key, w.value)
+		h := record.Inline(&meta, len(w.key), len(w.value))
+		loc, ok = s.appendEntry(supplied, h, &meta, w.key, w.value)
+		w.steps = (int(loc%strideBytes) + h.Size()) / strideBytes
 	} else {
 		loc, ok = s.appendPieces(supplied, g, w, &meta)
 	}

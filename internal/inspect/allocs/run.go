@@ -7,7 +7,9 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tare/tare/internal/inspect/allocs/callsite"
 	"github.com/tare/tare/internal/inspect/allocs/measure"
@@ -22,6 +24,16 @@ type Options struct {
 	SampleRate int64  // for Run: the mean bytes between samples
 	By         Measure
 	Progress   func(doing string)
+}
+
+// IsBenchtime reports whether go test would take text as its -benchtime.
+func IsBenchtime(text string) bool {
+	if count, ok := strings.CutSuffix(text, "x"); ok {
+		n, err := strconv.ParseInt(count, 10, 32)
+		return err == nil && n > 0
+	}
+	duration, _ := time.ParseDuration(text)
+	return duration > 0
 }
 
 // FromPackage builds, runs and profiles a package's benchmarks or tests. If only
@@ -80,6 +92,9 @@ func splitPattern(pattern string) (dir, rest string) {
 
 func (o Options) profile(ctx context.Context, g *toolchain.Go, p *toolchain.Package, report *Report) error {
 	if p.Error != nil {
+		if info, err := os.Stat(o.Package); err == nil && info.IsDir() && p.ImportPath == o.Package {
+			return fmt.Errorf("%s is read as an import path; for the folder, write ./%[1]s", o.Package)
+		}
 		return fmt.Errorf("cannot load %s: %w", p.ImportPath, p.Err())
 	}
 	if p.ImportPath == "command-line-arguments" {

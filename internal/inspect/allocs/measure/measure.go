@@ -1,7 +1,6 @@
 package measure
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/tare/tare/internal/inspect/allocs/toolchain"
+	"github.com/tare/tare/internal/inspect/stream"
 )
 
 // ErrNoMatch reports a pattern that matches no benchmark or test.
@@ -51,7 +51,7 @@ func (r Runner) Benchmarks(ctx context.Context, pattern, benchtime string) ([]Re
 	for i, t := range trials {
 		results[i] = Result{Benchmark: t.name, Benchmem: t.Benchmem, Profile: emptyProfile(), Ops: t.Ops}
 		if !Negligible(t.perOp(t.Bytes), t.perOp(t.Objects)) {
-			plan = append(plan, t.quick(i))
+			plan = append(plan, t.first(i))
 		}
 	}
 	for len(plan) > 0 && ctx.Err() == nil {
@@ -81,7 +81,7 @@ func (r Runner) Benchmarks(ctx context.Context, pattern, benchtime string) ([]Re
 func (r Runner) Tests(ctx context.Context, pattern string, rate int64) ([]Result, error) {
 	o := order{rate: rate}
 	p, failure := r.pass(ctx, []order{o}, []string{"-test.run=" + pattern})
-	if bytes.Contains(p.output.text, []byte("testing: warning: no tests to run")) {
+	if strings.Contains(p.output.String(), "testing: warning: no tests to run") {
 		return nil, ErrNoMatch
 	}
 	got, err := p.profile(o)
@@ -101,13 +101,13 @@ func (r Runner) Tests(ctx context.Context, pattern string, rate int64) ([]Result
 type pass struct {
 	g       *toolchain.Go
 	dir     string
-	output  tail
+	output  stream.Tail
 	trials  []trial
 	callees map[uint64]string
 }
 
 func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, error) {
-	p := &pass{g: r.Go, callees: map[uint64]string{}}
+	p := &pass{g: r.Go, output: stream.Tail{MaxBytes: 128 << 10}, callees: map[uint64]string{}}
 	var err error
 	if p.dir, err = os.MkdirTemp(r.Go.Temp, "pass"); err != nil {
 		return p, err
@@ -121,7 +121,7 @@ func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, e
 			return p, err
 		}
 	}
-	cmd := exec.CommandContext(ctx, r.Binary, args...)
+	cmd := exec.CommandContext(ctx, r.Binary, append([]string{"-test.paniconexit0"}, args...)...) // as go test does
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = r.Dir, &p.output, &p.output, time.Second
 	cmd.Env = append(cmd.Environ(), "TARE_ALLOCS_DIR="+p.dir)
 	err = cmd.Run()
@@ -134,7 +134,7 @@ func (r Runner) pass(ctx context.Context, plan []order, args []string) (*pass, e
 		}
 	}
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return p, fmt.Errorf("the test binary failed (%w)%s", err, p.output.excerpt())
+		return p, fmt.Errorf("the test binary failed (%w)%s", err, p.excerpt())
 	}
 	return p, nil
 }
@@ -150,7 +150,7 @@ func (p *pass) readTrials() []trial {
 	seen := map[string]bool{}
 	for line := range strings.Lines(p.read("results")) {
 		var t trial
-		_, err := fmt.Sscanf(line, "%q %d %d %d %d %d %d %d %d", &t.name, &t.Ops, &t.Bytes, &t.Objects, &t.Tiny, &t.calls, &t.previousOps, &t.resets, &t.starts)
+		_, err := fmt.Sscanf(line, "%q %d %d %d %d %d %d %d %d %d", &t.name, &t.Ops, &t.Bytes, &t.Objects, &t.Tiny, &t.calls, &t.previousOps, &t.previousBytes, &t.resets, &t.starts)
 		if err == nil && !seen[t.name] {
 			trials, seen[t.name] = append(trials, t), true
 		}
@@ -158,21 +158,10 @@ func (p *pass) readTrials() []trial {
 	return trials
 }
 
-// A tail keeps the end of a program's output.
-type tail struct{ text []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 64 << 10
-	if t.text = append(t.text, p...); len(t.text) > 2*keep {
-		t.text = append(t.text[:0], t.text[len(t.text)-keep:]...)
-	}
-	return len(p), nil
-}
-
 // excerpt returns the lines from the first sign of failure, or else the last ones.
-func (t *tail) excerpt() string {
+func (p *pass) excerpt() string {
 	const most = 12
-	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(t.text), "\t", "  ")), "\n")
+	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(p.output.String(), "\t", "  ")), "\n")
 	from := slices.IndexFunc(lines, func(line string) bool {
 		return strings.Contains(line, "--- FAIL") || strings.Contains(line, "panic: ") || strings.Contains(line, "fatal error: ")
 	})
