@@ -80,10 +80,10 @@ func loadCompiled(name string, data []byte, sizePrefixed bool) (*Schema, error) 
 		return nil, err
 	}
 	// Less work than usual, as what is walked here is also kept.
-	limits := Limits{MaxWork: 1<<20 + 4*int64(len(data))}
+	opts := Options{SizePrefixed: sizePrefixed, AllowNonUTF8: true, MaxWork: 1<<20 + 4*int64(len(data))}
 	d := decompiler{pos: lex.Pos{File: name}}
-	if d.schema, err = meta.root.VerifyWith(data, Options{SizePrefixed: sizePrefixed, AllowNonUTF8: true, Limits: limits}); err != nil {
-		return nil, d.pos.Errorf("a damaged .bfbs: %w", err)
+	if d.schema, err = meta.root.VerifyWith(data, opts); err != nil {
+		return nil, d.pos.Errorf("a damaged .bfbs: %w", inner{err})
 	}
 	if d.features = get(d.schema, "features").Uint(); d.features&^featuresKnown != 0 {
 		return nil, d.pos.Errorf("advanced_features %#x are not supported: %w", d.features&^featuresKnown, errors.ErrUnsupported)

@@ -13,7 +13,8 @@ import (
 // Fields are set through handles, on a [Draft], in any order and as often as
 // needed. Nothing is laid out until [Builder.Finish].
 type Builder struct {
-	// Options apply to what is written, and to the records that are edited or copied.
+	// Options apply to what is written, to the records that are edited or copied,
+	// and to FromJSON.
 	Options Options
 
 	// A draft is a tree. Each table in it is a node with one cell for each field.
@@ -66,9 +67,6 @@ type Draft struct {
 	of  struct{ node, epoch uint32 }
 }
 
-// Type returns the draft's type.
-func (d Draft) Type() *Type { return d.typ }
-
 func (b *Builder) reset() {
 	clear(b.nodes)
 	b.nodes, b.cells, b.data, b.stack, b.err = b.nodes[:0], b.cells[:0], b.data[:0], b.stack[:0], nil
@@ -106,13 +104,13 @@ func (b *Builder) isRoot(o Object) bool {
 	if !o.IsSet() {
 		return false
 	}
-	root, err := o.typ.OpenWith(o.Record(), Options{SizePrefixed: b.Options.SizePrefixed, NoIdentifier: true})
+	root, err := o.typ.OpenWith(o.Record(), b.Options)
 	return err == nil && root == o
 }
 
 // adopt copies a table into data: with its whole record, or with only what is in it.
 func (b *Builder) adopt(o Object, whole bool) (Object, error) {
-	if _, err := o.verify(b.Options.Limits, !b.Options.AllowNonUTF8); err != nil || !o.IsSet() {
+	if _, err := o.verify(&b.Options); err != nil || !o.IsSet() {
 		return Object{typ: o.typ}, err
 	}
 	record, pos := o.Record(), o.at.pos

@@ -9,20 +9,52 @@ import (
 	"github.com/tare/tare/record/internal/lex"
 )
 
+const prefix = "record: "
+
 // The errors to test for with [errors.Is].
 var (
 	// ErrInvalid means that bytes are not a record of the type.
-	ErrInvalid = errors.New("invalid record")
-	// ErrLimit means that a record is past one of the [Limits], or of the format's own.
-	ErrLimit = errors.New("record past a limit")
+	ErrInvalid = errors.New(prefix + "invalid data")
+	// ErrLimit means that a record is past a limit of the [Options], or one of the format's own.
+	ErrLimit = errors.New(prefix + "past a limit")
 	// ErrUnknownFields means that going on would lose a field or a union member
 	// that a newer schema has and this one lacks.
-	ErrUnknownFields = errors.New("record has fields that the schema lacks")
+	ErrUnknownFields = errors.New(prefix + "fields that the schema lacks")
 )
 
-// A SyntaxError is a fault in a schema or in JSON. It has the fields File,
-// Line and Column (both from 1, and 0 in a .bfbs), and the cause in Err.
-type SyntaxError = lex.Error
+// A SyntaxError is a fault in a schema or in JSON.
+type SyntaxError struct {
+	File   string // empty for JSON
+	Line   int    // from 1; 0 in a .bfbs, or if the fault is the whole file's
+	Column int    // from 1, in characters
+	Err    error  // the cause
+}
+
+func (e *SyntaxError) Error() string {
+	switch {
+	case e.Line == 0:
+		return fmt.Sprintf("%s%s: %v", prefix, e.File, e.Err)
+	case e.File == "":
+		return fmt.Sprintf("%s%d:%d: %v", prefix, e.Line, e.Column, e.Err)
+	}
+	return fmt.Sprintf("%s%s:%d:%d: %v", prefix, e.File, e.Line, e.Column, e.Err)
+}
+
+func (e *SyntaxError) Unwrap() error { return e.Err }
+
+// public gives an error of a parser or of the file system the form that callers see.
+func public(err error) error {
+	if e, ok := errors.AsType[*lex.Error](err); ok {
+		return &SyntaxError{e.File, e.Line, e.Column, e.Err}
+	}
+	return fmt.Errorf("%s%w", prefix, err)
+}
+
+// An inner error is one of this package's within another, which has the prefix.
+type inner struct{ error }
+
+func (e inner) Error() string { return strings.TrimPrefix(e.error.Error(), prefix) }
+func (e inner) Unwrap() error { return e.error }
 
 // A pathError says where in a record something is wrong. Its steps are added
 // on the way up, so that a walk pays for them only when it fails.

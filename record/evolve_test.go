@@ -69,13 +69,13 @@ func TestOlderSchemaKeepsNewerFields(t *testing.T) {
 	} {
 		for _, opts := range []record.Options{{}, {SizePrefixed: true}} {
 			b := record.Builder{Options: opts}
-			out, err := editAsOlder(&b, must(b.FromJSON(nil, newer, []byte(c.before), record.ParseOptions{})), c.edit)
+			out, err := editAsOlder(&b, must(b.FromJSON(nil, newer, []byte(c.before))), c.edit)
 			if c.after == "" {
 				fails(t, err, record.ErrUnknownFields, "")
 				continue
 			}
 			ok(t, err)
-			got := must(must(newer.VerifyWith(out, opts)).AppendJSON(nil, record.PrintOptions{}))
+			got := must(must(newer.VerifyWith(out, opts)).AppendJSON(nil, record.Options{}))
 			equal(t, strings.ReplaceAll(string(got), `"`, ""), c.after)
 		}
 	}
@@ -85,12 +85,12 @@ func TestOlderSchemaNeverDropsSilently(t *testing.T) {
 	var b record.Builder
 	for _, text := range []string{`{c:{more:[]}}`, `{count:1}`, `{u_type:P,u:[1]}`, `{us_type:[P],us:[[1]]}`} {
 		root := must(older.Verify(encode(newer, text)))
-		equal(t, must(root.HasUnknownFields(record.Limits{})), true)
-		_, err := root.AppendJSON(nil, record.PrintOptions{})
+		equal(t, must(root.HasUnknownFields(record.Options{})), true)
+		_, err := root.AppendJSON(nil, record.Options{})
 		fails(t, err, record.ErrUnknownFields, "T")
-		must(root.AppendJSON(nil, record.PrintOptions{DropUnknown: true}))
+		must(root.AppendJSON(nil, record.Options{JSONDropUnknown: true}))
 	}
-	equal(t, must(must(older.Open(encode(newer, `{c:{n:1}}`))).HasUnknownFields(record.Limits{})), false)
+	equal(t, must(must(older.Open(encode(newer, `{c:{n:1}}`))).HasUnknownFields(record.Options{})), false)
 
 	root := must(older.Open(encode(newer, `{c:{more:[]}}`)))
 	_, err := b.Edit(o.c.Get(root))
@@ -98,6 +98,29 @@ func TestOlderSchemaNeverDropsSilently(t *testing.T) {
 	fails(t, o.cs.AppendCopy(b.Start(older), o.c.Get(root)), record.ErrUnknownFields, "")
 	b.Options.SizePrefixed = true
 	_, err = b.Edit(root)
+	fails(t, err, record.ErrUnknownFields, "")
+}
+
+func TestUnknownMembersInJSON(t *testing.T) {
+	drop := record.Options{JSONDropUnknown: true}
+	for text, want := range map[string]string{
+		`{n:1,u_type:P,u:{x:4}}`: "{n:1}", `{u:{x:4},u_type:3,n:1}`: "{n:1}",
+		`{us_type:[P,S],us:[[4],"a"]}`: "{us_type:[NONE,S],us:[null,a]}",
+	} {
+		_, err := new(record.Builder).FromJSON(nil, older, []byte(text))
+		fails(t, err, record.ErrUnknownFields, "has no member")
+		b := record.Builder{Options: drop}
+		equal(t, decode(older, must(b.FromJSON(nil, older, []byte(text)))), want)
+
+		printed := must(must(older.Open(encode(newer, text))).AppendJSON(nil, drop))
+		equal(t, decode(older, encode(older, string(printed))), want)
+	}
+}
+
+// A patch keeps the old header, and so cannot add the identifier that its reader will ask for.
+func TestPatchNeedsTheIdentifier(t *testing.T) {
+	root := schemaOf(`table T { n:long; } root_type T; file_identifier "ABCD";`).Root()
+	_, err := new(record.Builder).Edit(must(root.OpenWith(encode(newer, `{count:1}`), record.Options{NoIdentifier: true})))
 	fails(t, err, record.ErrUnknownFields, "")
 }
 

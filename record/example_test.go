@@ -58,7 +58,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	o, _ = order.Open(buf)
-	text, _ := o.AppendJSON(nil, record.PrintOptions{})
+	text, _ := o.AppendJSON(nil, record.Options{})
 	fmt.Printf("%s\n", text)
 	// Output:
 	// order 7: 1 tea
@@ -68,7 +68,7 @@ func Example() {
 func ExampleObject_All() {
 	schema, _ := record.Parse("order.fbs", []byte(orderSchema))
 	var b record.Builder
-	buf, _ := b.FromJSON(nil, schema.Root(), []byte(`{"id": 7, "discount": 0}`), record.ParseOptions{})
+	buf, _ := b.FromJSON(nil, schema.Root(), []byte(`{"id": 7, "discount": 0}`))
 	o, _ := schema.Root().Open(buf)
 	for field, value := range o.All() {
 		fmt.Println(field.Name(), value, value.IsSet())

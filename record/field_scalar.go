@@ -18,15 +18,6 @@ func (f *NumberField[T]) Bind(t *Type, name string) error {
 	return err
 }
 
-// Lookup is Get, and also reports whether the field is set.
-func (f *NumberField[T]) Lookup(o Object) (T, bool) {
-	f.check(o)
-	if pos := o.find(f.place, sizeOf[T]()); pos != 0 {
-		return load[T](o.base, pos), true
-	}
-	return f.fallback, false
-}
-
 // Set sets the field, and stores x even if it is the default.
 func (f *NumberField[T]) Set(d Draft, x T) {
 	if f.checkDraft(d); f.inStruct() {
@@ -51,15 +42,6 @@ func (f *BoolField) Bind(t *Type, name string) error {
 	err := f.bind(t, name, "BoolField")
 	f.fallback = err == nil && f.field.defaultBits != 0
 	return err
-}
-
-// Lookup is Get, and also reports whether the field is set.
-func (f *BoolField) Lookup(o Object) (value, set bool) {
-	f.check(o)
-	if pos := o.find(f.place, 1); pos != 0 {
-		return load[uint8](o.base, pos) != 0, true
-	}
-	return f.fallback, false
 }
 
 // Set sets the field, and stores x even if it is the default.

@@ -11,7 +11,7 @@ func (h *handle) elements(o Object) elements {
 	t := h.field.typ
 	pos := o.find(h.place, t.size)
 	if pos == 0 {
-		return elements{}
+		return absent(t)
 	}
 	buf, n := o.Record(), t.length
 	if t.kind == KindVector {
@@ -48,7 +48,7 @@ func (f *NumbersField[T]) Bind(t *Type, name string) error {
 	return f.bind(t, name, "NumbersField["+reflect.TypeFor[T]().Kind().String()+"]")
 }
 
-// Get returns the elements; there are none if the field is not set.
+// Get returns the elements. If it is not set, a vector has none and an array has zeros.
 func (f *NumbersField[T]) Get(o Object) Numbers[T] { return Numbers[T]{f.elements(o)} }
 
 // Set sets the field to a copy of values. [Builder.Finish] fails if they are not
@@ -60,8 +60,7 @@ func (f *NumbersField[T]) Set(d Draft, values []T) {
 	}
 	storeAll(room, values)
 	if f.field.nested != nil || f.field.flex {
-		opts := d.b.Options
-		v := newVerifier(opts.Limits, uint32(len(room)), !opts.AllowNonUTF8)
+		v := newVerifier(&d.b.Options, uint32(len(room)))
 		if e := v.embedded(f.field, room, v.maxDepth); e != nil {
 			d.b.fail(f.field, e)
 		}
@@ -74,7 +73,7 @@ type BoolsField struct{ handle }
 // Bind resolves the handle to a field of the table or struct t.
 func (f *BoolsField) Bind(t *Type, name string) error { return f.bind(t, name, "BoolsField") }
 
-// Get returns the elements; there are none if the field is not set.
+// Get returns the elements. If it is not set, a vector has none and an array has zeros.
 func (f *BoolsField) Get(o Object) Bools { return Bools{f.elements(o)} }
 
 // Set sets the field to a copy of values. [Builder.Finish] fails if they are not
@@ -112,7 +111,7 @@ type StringsField struct{ listHandle }
 // Bind resolves the handle to a field of the table t.
 func (f *StringsField) Bind(t *Type, name string) error { return f.bind(t, name, "StringsField") }
 
-// Get returns the elements; there are none if the field is not set.
+// Get returns the elements; there are none if it is not set.
 func (f *StringsField) Get(o Object) Strings { return Strings{f.elements(o)} }
 
 // Set sets the field to a copy of values.
@@ -142,7 +141,7 @@ type ObjectsField struct{ listHandle }
 // Bind resolves the handle to a field of the table or struct t.
 func (f *ObjectsField) Bind(t *Type, name string) error { return f.bind(t, name, "ObjectsField") }
 
-// Get returns the elements; there are none if the field is not set.
+// Get returns the elements. If it is not set, a vector has none and an array has zeros.
 func (f *ObjectsField) Get(o Object) Objects { return Objects{f.elements(o), f.field.typ.elem} }
 
 // Append adds an empty table or a struct of zeros, and returns its draft.

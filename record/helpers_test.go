@@ -56,12 +56,12 @@ func schemaOf(text string) *record.Schema {
 }
 
 func encode(t *record.Type, text string) []byte {
-	return must(new(record.Builder).FromJSON(nil, t, []byte(text), record.ParseOptions{}))
+	return must(new(record.Builder).FromJSON(nil, t, []byte(text)))
 }
 
 // decode verifies a record and prints it, without quotes to spare the tests theirs.
 func decode(t *record.Type, buf []byte) string {
-	return strings.ReplaceAll(string(must(must(t.Verify(buf)).AppendJSON(nil, record.PrintOptions{}))), `"`, "")
+	return strings.ReplaceAll(string(must(must(t.Verify(buf)).AppendJSON(nil, record.Options{}))), `"`, "")
 }
 
 var (

@@ -7,31 +7,20 @@ import (
 	"github.com/tare/tare/record/internal/flex"
 )
 
-// PrintOptions are the options of [Object.AppendJSON].
-type PrintOptions struct {
-	// Indent puts each field on a line of its own.
-	Indent bool
-	// Defaults prints the scalars that are not set too, as flatc --defaults-json does.
-	Defaults bool
-	// DropUnknown leaves out what a newer schema added, where the default is an
-	// error that wraps [ErrUnknownFields].
-	DropUnknown bool
-	Limits
-}
-
 // AppendJSON verifies o and appends it to dst as strict JSON, in the form that
 // flatc reads and writes. On an error it returns dst as it was.
 //
 // It differs from flatc in that floats have all their digits, and that NaN and
 // the infinities are the strings "nan", "inf" and "-inf".
-func (o Object) AppendJSON(dst []byte, opts PrintOptions) ([]byte, error) {
+func (o Object) AppendJSON(dst []byte, opts Options) ([]byte, error) {
 	if !o.IsSet() {
 		return append(dst, "null"...), nil
 	}
-	if _, err := o.verify(opts.Limits, true); err != nil {
+	opts.AllowNonUTF8 = false
+	if _, err := o.verify(&opts); err != nil {
 		return dst, err
 	}
-	p := jsonPrinter{emit.Printer{Out: dst, Indent: opts.Indent}, opts}
+	p := jsonPrinter{emit.Printer{Out: dst, Indent: opts.JSONIndent}, opts}
 	if e := p.object(o); e != nil {
 		return dst, e.inType(o.typ)
 	}
@@ -40,11 +29,11 @@ func (o Object) AppendJSON(dst []byte, opts PrintOptions) ([]byte, error) {
 
 type jsonPrinter struct {
 	emit.Printer
-	opts PrintOptions
+	opts Options
 }
 
 func (p *jsonPrinter) object(o Object) *pathError {
-	if id, found := o.unknownField(); found && !p.opts.DropUnknown {
+	if id, found := o.unknownField(); found && !p.opts.JSONDropUnknown {
 		return fault(ErrUnknownFields, "id %d is set", id)
 	}
 	p.Open('{')
@@ -59,7 +48,7 @@ func (p *jsonPrinter) object(o Object) *pathError {
 
 func (p *jsonPrinter) field(o Object, f *Field) *pathError {
 	v := o.value(f)
-	always := f.typ.kind.scalar() && !f.deprecated && (p.opts.Defaults || f == o.typ.key)
+	always := f.typ.kind.scalar() && !f.deprecated && (p.opts.JSONPrintDefaults || f == o.typ.key)
 	if !v.set && !always {
 		return nil
 	}
@@ -91,7 +80,7 @@ func (p *jsonPrinter) value(v Value) *pathError {
 		p.String(v.Bytes())
 	case kind.object():
 		return p.object(v.Object())
-	case kind == KindUnion && v.set && !p.opts.DropUnknown:
+	case kind == KindUnion && v.set && !p.opts.JSONDropUnknown:
 		return fault(ErrUnknownFields, "%v has no member %d", v.typ, v.typ.tag.extend(v.bits))
 	case kind == KindUnion:
 		p.Null()
@@ -112,6 +101,10 @@ func (p *jsonPrinter) value(v Value) *pathError {
 func (p *jsonPrinter) integer(t *Type, bits uint64) {
 	if m := t.memberOf(bits); m != nil {
 		p.String(stringBytes(m.name))
+		return
+	}
+	if t.ofUnion { // the member is dropped, or else fails the whole
+		p.String(stringBytes("NONE"))
 		return
 	}
 	if t.bitFlags && bits != 0 && p.flags(t, bits) {

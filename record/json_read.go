@@ -1,6 +1,7 @@
 package record
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,33 +10,20 @@ import (
 	"github.com/tare/tare/record/internal/lex"
 )
 
-// ParseOptions are the options of [Builder.FromJSON].
-type ParseOptions struct {
-	// File names the text in errors.
-	File string
-	// ForceDefaults stores scalars that equal their defaults, so that they read
-	// as set. Without it they are left out, as flatc leaves them. Optional
-	// scalars are always stored.
-	ForceDefaults bool
-	// DropUnknown skips names that the schema lacks, where the default is an
-	// error that wraps [ErrUnknownFields].
-	DropUnknown bool
-}
-
 // FromJSON appends to dst the record of the table t that text describes. It
 // reads what flatc reads: JSON, and also comments, names without quotes and
 // trailing commas. Like flatc it sorts the vectors whose elements have a key.
 //
 // A fault in text is a [*SyntaxError]. On an error it returns dst as it was.
 // Any draft that b had is dropped.
-func (b *Builder) FromJSON(dst []byte, t *Type, text []byte, opts ParseOptions) ([]byte, error) {
+func (b *Builder) FromJSON(dst []byte, t *Type, text []byte) ([]byte, error) {
 	b.reset()
 	if t == nil || t.kind != KindTable {
 		return dst, notTable(t)
 	}
 	r := &b.json
-	r.b, r.w, r.opts, r.level = b, &b.w, opts, 0
-	r.Reset(opts.File, text)
+	r.b, r.w, r.level = b, &b.w, 0
+	r.Reset("", text)
 	defer r.Reset("", nil) // lets go of text
 	if !r.At('{') {
 		r.Unexpected("'{'")
@@ -45,7 +33,7 @@ func (b *Builder) FromJSON(dst []byte, t *Type, text []byte, opts ParseOptions) 
 		r.Unexpected("the end of the text after one object")
 	}
 	if r.Err() != nil {
-		return dst, r.Err()
+		return dst, public(r.Err())
 	}
 	return append(dst, record...), nil
 }
@@ -54,9 +42,8 @@ func (b *Builder) FromJSON(dst []byte, t *Type, text []byte, opts ParseOptions) 
 // cells of the tables and vectors that are open. They are the writer's cells.
 type jsonReader struct {
 	lex.Scanner
-	b    *Builder
-	w    *writer
-	opts ParseOptions
+	b *Builder
+	w *writer
 
 	nested []*writer // for nested_flatbuffer fields, by level
 	level  int
@@ -81,7 +68,7 @@ func (r *jsonReader) record(t *Type, opts Options, depth int) []byte {
 
 func (r *jsonReader) check(offset int, e *pathError) {
 	if e != nil {
-		r.Fail(offset, "%w", e)
+		r.Fail(offset, "%w", inner{e})
 	}
 }
 
@@ -112,10 +99,10 @@ func (r *jsonReader) fields(t *Type, depth int, parse func(f *Field, mark int) c
 	for i := 0; r.More(i, '}'); i++ {
 		key := r.Key()
 		switch f := t.byName[string(key.Text)]; {
-		case f == nil && (r.opts.DropUnknown || string(key.Text) == "$schema"):
+		case f == nil && (r.b.Options.JSONDropUnknown || string(key.Text) == "$schema"):
 			r.skip(depth)
 		case f == nil:
-			r.Fail(key.Offset, "%w", unknownName{t, string(key.Text)})
+			r.Fail(key.Offset, "%w", lacking(fmt.Sprintf("%v has no field %q%s", t, lex.Clip(key.Text), didYouMean(string(key.Text), t.byName))))
 		case b.stack[mark+int(f.id)].state != inherited:
 			r.Fail(key.Offset, "%s is given twice", f.name)
 		default:
@@ -126,16 +113,11 @@ func (r *jsonReader) fields(t *Type, depth int, parse func(f *Field, mark int) c
 	return mark
 }
 
-type unknownName struct {
-	owner *Type
-	name  string
-}
+// A lacking error says what the schema lacks.
+type lacking string
 
-func (unknownName) Unwrap() error { return ErrUnknownFields }
-
-func (e unknownName) Error() string {
-	return fmt.Sprintf("%v has no field %q%s", e.owner, lex.Clip([]byte(e.name)), didYouMean(e.name, e.owner.byName))
-}
+func (e lacking) Error() string { return string(e) }
+func (lacking) Unwrap() error   { return ErrUnknownFields }
 
 // skip passes over a value that is within depth levels of tables.
 func (r *jsonReader) skip(depth int) {
@@ -194,7 +176,7 @@ func (r *jsonReader) field(f *Field, mark, depth int) cell {
 		c := cell{bits: r.scalar(f, f.typ), state: staged}
 		// To flatc a NaN equals nothing, not even a default of NaN.
 		isDefault := c.bits == f.defaultBits && !f.optional && (!f.typ.kind.float() || !math.IsNaN(f.Default().Float()))
-		if isDefault && !r.opts.ForceDefaults {
+		if isDefault && !r.b.Options.JSONStoreDefaults {
 			c.state = cleared
 		}
 		return c
@@ -240,10 +222,16 @@ func (r *jsonReader) scalar(f *Field, t *Type) uint64 {
 		return f.hash(tok.Text)
 	}
 	bits, err := f.owner.schema.parseScalar(t, tok)
-	if err != nil {
+	if f.isTag() && err == nil && t.memberOf(bits) == nil {
+		err = lacking(fmt.Sprintf("%v has no member %d", t, t.extend(bits)))
+	} else if f.isTag() && err != nil && tok.Kind != lex.Number {
+		err = lacking(err.Error())
+	}
+	if err != nil && (!r.b.Options.JSONDropUnknown || !errors.Is(err, ErrUnknownFields)) {
 		r.Fail(tok.Offset, "%s: %w", f.name, err)
-	} else if f.isTag() && t.memberOf(bits) == nil {
-		r.Fail(tok.Offset, "%s: %v has no member %d", f.name, t, t.extend(bits))
+	}
+	if err != nil {
+		return 0 // NONE
 	}
 	return bits
 }
@@ -310,7 +298,7 @@ func (r *jsonReader) vector(f *Field, depth int) cell {
 	case r.Err() != nil:
 	case elem.kind.scalar():
 		if ref = r.w.packed(f, raw); f.nested != nil {
-			v := newVerifier(b.Options.Limits, uint32(len(raw)), !b.Options.AllowNonUTF8)
+			v := newVerifier(&b.Options, uint32(len(raw)))
 			r.check(start, v.embedded(f, raw, depth))
 		}
 	default:

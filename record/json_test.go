@@ -13,8 +13,8 @@ import (
 
 func TestJSONRoundTrip(t *testing.T) {
 	root := must(hero.Verify(fullHero()))
-	equal(t, string(must(root.AppendJSON(nil, record.PrintOptions{Indent: true}))), heroJSON)
-	equal(t, json.Valid(must(root.AppendJSON(nil, record.PrintOptions{}))), true)
+	equal(t, string(must(root.AppendJSON(nil, record.Options{JSONIndent: true}))), heroJSON)
+	equal(t, json.Valid(must(root.AppendJSON(nil, record.Options{}))), true)
 }
 
 // savedAs returns a text as editors save it.
@@ -32,10 +32,10 @@ func TestJSONAsEditorsSaveIt(t *testing.T) {
 		equal(t, string(encode(hero, text)), string(fullHero()))
 	}
 	for _, text := range savedAs("{\n\n name: 'éé', hp: x}") {
-		_, err := new(record.Builder).FromJSON(nil, hero, []byte(text), record.ParseOptions{File: "a.json"})
+		_, err := new(record.Builder).FromJSON(nil, hero, []byte(text))
 		syntax, _ := errors.AsType[*record.SyntaxError](err)
 		equal(t, [2]int{syntax.Line, syntax.Column}, [2]int{3, 18})
-		equal(t, err.Error(), "a.json:3:18: hp: expected an integer, found 'x'")
+		equal(t, err.Error(), "record: 3:18: hp: expected an integer, found 'x'")
 	}
 }
 
@@ -62,9 +62,9 @@ func TestJSONThatFlatcReads(t *testing.T) {
 
 func TestJSONOptions(t *testing.T) {
 	root := schemaOf("table T { a:int = 4; b:int = null; c:int (deprecated); d:string; }").Root()
-	parse := record.ParseOptions{ForceDefaults: true, DropUnknown: true}
-	equal(t, decode(root, must(new(record.Builder).FromJSON(nil, root, []byte(`{x: {y: [1]}, a: 4}`), parse))), "{a:4}")
-	printed := must(must(root.Open(encode(root, "{}"))).AppendJSON([]byte("> "), record.PrintOptions{Defaults: true}))
+	b := record.Builder{Options: record.Options{JSONStoreDefaults: true, JSONDropUnknown: true}}
+	equal(t, decode(root, must(b.FromJSON(nil, root, []byte(`{x: {y: [1]}, a: 4}`)))), "{a:4}")
+	printed := must(must(root.Open(encode(root, "{}"))).AppendJSON([]byte("> "), record.Options{JSONPrintDefaults: true}))
 	equal(t, string(printed), `> {"a":4,"b":null}`)
 }
 
@@ -102,25 +102,25 @@ func TestJSONErrors(t *testing.T) {
 		{`{gear_type: 9}`, "1:13: gear_type: Game.Gear has no member 9"},
 		{`{bag_type: [Note]}`, "1:1: bag_type needs bag beside it"},
 		{`{bag_type: [Note], bag: []}`, "1:25: bag needs 1 values, and has 0"},
-		{`{saved: [1, 2]}`, "1:9: invalid record: its 2 bytes are not a Game.Hero"},
+		{`{saved: [1, 2]}`, "1:9: invalid data: its 2 bytes are not a Game.Hero"},
 		{`{extra: {a: 1, a: 2}}`, `1:16: the key "a" is given twice`},
-		{strings.Repeat("{friend:", 1e5), "1:513: record past a limit"},
+		{strings.Repeat("{friend:", 1e5), "1:513: past a limit"},
 		{strings.Repeat("{saved:", 1e5), "MaxDepth"},
 		{"{gear:" + strings.Repeat("[", 1e5), "MaxDepth"},
 		{"{extra:" + strings.Repeat("[", 1e5), "nested too deep"},
 		{"{speed:" + strings.Repeat("sin(", 1e5), "expected a number"},
 	} {
-		out, err := b.FromJSON([]byte("kept"), hero, []byte(c[0]), record.ParseOptions{})
+		out, err := b.FromJSON([]byte("kept"), hero, []byte(c[0]))
 		fails(t, err, nil, c[1])
 		equal(t, string(out), "kept")
 	}
-	_, err := b.FromJSON(nil, hero, []byte(`{more: 1}`), record.ParseOptions{})
+	_, err := b.FromJSON(nil, hero, []byte(`{more: 1}`))
 	fails(t, err, record.ErrUnknownFields, "more")
-	equal(t, string(must(b.FromJSON(nil, hero, []byte(heroJSON), record.ParseOptions{}))), string(fullHero()))
+	equal(t, string(must(b.FromJSON(nil, hero, []byte(heroJSON)))), string(fullHero()))
 
 	// Wherever the limit falls, the parse stops cleanly.
-	for b.Options.MaxBytes = 1; b.Options.MaxBytes < len(fullHero()); b.Options.MaxBytes++ {
-		_, err = b.FromJSON(nil, hero, []byte(heroJSON), record.ParseOptions{})
+	for b.Options.MaxBytes = 1; b.Options.MaxBytes < int64(len(fullHero())); b.Options.MaxBytes++ {
+		_, err = b.FromJSON(nil, hero, []byte(heroJSON))
 		fails(t, err, record.ErrLimit, "MaxBytes")
 	}
 }
@@ -130,14 +130,14 @@ func FuzzJSON(f *testing.F) {
 	f.Add(`{name:'a',bag:["a",[2]],bag_type:[Note,Badge],speed:sin(1),extra:{b:[1e9,{}],a:"\u00e9"},ranks:[[2],[1]]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var b record.Builder
-		buf, err := b.FromJSON(nil, hero, []byte(text), record.ParseOptions{})
+		buf, err := b.FromJSON(nil, hero, []byte(text))
 		if err != nil {
 			if syntax, is := errors.AsType[*record.SyntaxError](err); !is || syntax.Line < 1 {
 				t.Fatalf("no position in %v", err)
 			}
 			return
 		}
-		printed, err := must(hero.Verify(buf)).AppendJSON(nil, record.PrintOptions{DropUnknown: true})
+		printed, err := must(hero.Verify(buf)).AppendJSON(nil, record.Options{JSONDropUnknown: true})
 		if err != nil || !json.Valid(printed) {
 			t.Fatalf("%v: %s", err, printed)
 		}

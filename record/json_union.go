@@ -33,7 +33,9 @@ func (r *jsonReader) tagCount(tags cell) int { return int(le.Uint32(r.w.from(uin
 func (r *jsonReader) union(f *Field, m *Member, depth int) cell {
 	start := r.Tok.Offset
 	if m == nil {
-		if !r.Next().Is("null") {
+		if r.b.Options.JSONDropUnknown { // which turns an unknown member into NONE
+			r.skip(depth)
+		} else if !r.Next().Is("null") {
 			r.Fail(start, "%s is NONE, so %s can only be null", f.tags.name, f.name)
 		}
 		return cell{state: cleared}

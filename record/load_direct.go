@@ -19,8 +19,8 @@ func storeAll[T Number](dst []byte, values []T) {
 	copy(dst, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(dst)))
 }
 
-// The two Gets are Lookup with every call spelled out. That just fits the budget
-// for inlining, which halves their time; a test watches over it.
+// The two Gets are the portable ones with every call spelled out. That just fits
+// the budget for inlining, which halves their time; a test watches over it.
 
 // Get returns the field's value, or its default if it is not set.
 func (f *NumberField[T]) Get(o Object) T {

@@ -26,12 +26,18 @@ func storeAll[T Number](dst []byte, values []T) {
 
 // Get returns the field's value, or its default if it is not set.
 func (f *NumberField[T]) Get(o Object) T {
-	x, _ := f.Lookup(o)
-	return x
+	f.check(o)
+	if pos := o.find(f.place, sizeOf[T]()); pos != 0 {
+		return load[T](o.base, pos)
+	}
+	return f.fallback
 }
 
 // Get returns the field's value, or its default if it is not set.
 func (f *BoolField) Get(o Object) bool {
-	x, _ := f.Lookup(o)
-	return x
+	f.check(o)
+	if pos := o.find(f.place, 1); pos != 0 {
+		return load[uint8](o.base, pos) != 0
+	}
+	return f.fallback
 }

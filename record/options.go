@@ -2,27 +2,34 @@ package record
 
 import "math"
 
-// Options say how a record is framed and what is accepted. The zero value suits
-// most uses.
+// Options say how a record is framed, what is accepted, and how its JSON looks.
+// The zero value suits most uses. A limit that is not positive has its default.
 type Options struct {
 	// SizePrefixed records begin with their length in four bytes. A reader
 	// ignores what follows the record.
 	SizePrefixed bool
 	// NoIdentifier leaves the schema's file_identifier unchecked and unwritten.
 	NoIdentifier bool
-	// AllowNonUTF8 lets strings hold any bytes.
+	// AllowNonUTF8 lets strings hold any bytes, though never in JSON.
 	AllowNonUTF8 bool
-	Limits
-}
 
-// Limits bound the time and memory that a record can ask for. A field that is
-// not positive has its default.
-type Limits struct {
-	// MaxBytes bounds a record's size. The default and the most is 2 GiB less a
-	// byte for reading, and 1 GiB for writing.
-	MaxBytes int
+	// JSONIndent has [Object.AppendJSON] put each field on a line of its own.
+	JSONIndent bool
+	// JSONPrintDefaults has [Object.AppendJSON] print the scalars that are not
+	// set too, as flatc --defaults-json does.
+	JSONPrintDefaults bool
+	// JSONStoreDefaults has [Builder.FromJSON] store scalars that equal their
+	// defaults, as flatc --force-defaults does. Optional ones are always stored.
+	JSONStoreDefaults bool
+	// JSONDropUnknown has both leave out the fields and union members that the
+	// schema lacks, instead of failing with [ErrUnknownFields].
+	JSONDropUnknown bool
+
 	// MaxDepth bounds how deep tables nest. The default is 64, and the most 10,000.
 	MaxDepth int
+	// MaxBytes bounds a record's size. The default and the most is 2 GiB less a
+	// byte for reading, and 1 GiB for writing.
+	MaxBytes int64
 	// MaxWork bounds a walk over the whole record, in which data that is referred
 	// to many times counts each time. A table counts 16 and one for each slot of
 	// its vtable; a string, vector or struct counts its bytes. The default is
@@ -32,27 +39,27 @@ type Limits struct {
 
 const (
 	maxReadBytes  = math.MaxInt32
-	maxWriteBytes = 1 << 30 // beyond it, flatbuffers.Builder panics
+	maxWriteBytes = 1 << 30 // so that a buffer can double within a 32-bit int
 	tableWork     = 16
 )
 
-func (l Limits) bytes(most int) int {
-	if l.MaxBytes > 0 {
-		return min(l.MaxBytes, most)
+func (o *Options) bytes(most int) int {
+	if o.MaxBytes > 0 {
+		return int(min(o.MaxBytes, int64(most)))
 	}
 	return most
 }
 
-func (l Limits) depth() int {
-	if l.MaxDepth > 0 {
-		return min(l.MaxDepth, 10_000)
+func (o *Options) depth() int {
+	if o.MaxDepth > 0 {
+		return min(o.MaxDepth, 10_000)
 	}
 	return 64
 }
 
-func (l Limits) work(recordBytes uint32) int64 {
-	if l.MaxWork > 0 {
-		return l.MaxWork
+func (o *Options) work(recordBytes uint32) int64 {
+	if o.MaxWork > 0 {
+		return o.MaxWork
 	}
 	return 4<<20 + 64*int64(recordBytes)
 }

@@ -26,8 +26,8 @@ type patcher struct {
 func (b *Builder) patch(n node) ([]byte, *pathError) {
 	p := &b.patcher
 	p.b, p.out, p.tables = b, append(p.out[:0], n.source.Record()...), p.tables[:0]
-	v := newVerifier(b.Options.Limits, n.source.at.size, false)
-	v.tables = &p.tables
+	v := newVerifier(&b.Options, n.source.at.size)
+	v.tables, v.checkUTF8 = &p.tables, false
 	e := v.table(n.source, v.maxDepth)
 	if slices.Sort(p.tables); e == nil {
 		e = p.table(n, v.maxDepth)

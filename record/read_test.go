@@ -28,7 +28,8 @@ func TestHandlesRead(t *testing.T) {
 		equal(t, h.visible.Get(grid), true)
 		equal(t, h.x.Get(h.origin.Get(grid)), math.MaxFloat32)
 		equal(t, h.y.Get(h.corners.Get(grid).At(0)), 2.5)
-		equal(t, fmt.Sprint(h.cells.Get(grid).AppendTo(nil)), "[1 -2 3]")
+		cells := h.cells.Get(grid)
+		equal(t, fmt.Sprint(cells.Len(), cells.At(0), cells.At(1), cells.At(2)), "3 1 -2 3")
 		equal(t, h.lit.Get(grid).At(1), true)
 
 		equal(t, h.damage.Get(h.weapon.Get(o)), 9)
@@ -53,11 +54,11 @@ func TestHandlesRead(t *testing.T) {
 
 func TestUnsetDiffersFromZero(t *testing.T) {
 	bare, full := must(hero.Open(encode(hero, `{name: ""}`))), must(hero.Open(fullHero()))
-	equal(t, fmt.Sprint(h.age.Lookup(bare)), "0 false")
-	equal(t, fmt.Sprint(h.age.Lookup(full)), "0 true")
-	equal(t, fmt.Sprint(h.hp.Lookup(bare)), "100 false")
-	equal(t, fmt.Sprint(h.alive.Lookup(bare)), "true false")
-	equal(t, fmt.Sprint(h.alive.Lookup(full)), "false true")
+	equal(t, fmt.Sprint(h.age.Get(bare), h.age.IsSet(bare)), "0 false")
+	equal(t, fmt.Sprint(h.age.Get(full), h.age.IsSet(full)), "0 true")
+	equal(t, fmt.Sprint(h.hp.Get(bare), h.hp.IsSet(bare)), "100 false")
+	equal(t, fmt.Sprint(h.alive.Get(bare), h.alive.IsSet(bare)), "true false")
+	equal(t, fmt.Sprint(h.alive.Get(full), h.alive.IsSet(full)), "false true")
 	equal(t, h.name.IsSet(bare) && h.name.Get(bare) != nil, true)
 	equal(t, h.title.IsSet(bare), false)
 	equal(t, string(h.title.Get(bare)), "none")
@@ -113,13 +114,13 @@ func TestNothingIsCopiedOrAllocated(t *testing.T) {
 			h.weaponName.Set(h.weapons.Edit(must(b.Edit(must(hero.Open(buf)))), 1), "bolas")
 			out = must(b.Finish(out[:0]))
 		},
-		"to JSON": func() { out = must(must(hero.Open(buf)).AppendJSON(out[:0], record.PrintOptions{})) },
+		"to JSON": func() { out = must(must(hero.Open(buf)).AppendJSON(out[:0], record.Options{})) },
 	} {
 		if allocs := testing.AllocsPerRun(10, run); allocs != 0 {
 			t.Errorf("%s: %v allocations", name, allocs)
 		}
 	}
-	if allocs := testing.AllocsPerRun(10, func() { out = must(b.FromJSON(out[:0], hero, text, record.ParseOptions{})) }); allocs > 0 {
+	if allocs := testing.AllocsPerRun(10, func() { out = must(b.FromJSON(out[:0], hero, text)) }); allocs > 0 {
 		t.Errorf("from JSON: %v allocations", allocs)
 	}
 }
@@ -177,8 +178,8 @@ func TestMistakesAreCaught(t *testing.T) {
 func TestFraming(t *testing.T) {
 	prefixed, anonymous := record.Options{SizePrefixed: true}, record.Options{NoIdentifier: true}
 	b := record.Builder{Options: prefixed}
-	stream := must(b.FromJSON(nil, hero, []byte(heroJSON), record.ParseOptions{}))
-	stream = must(b.FromJSON(stream, hero, []byte(`{name: "Next"}`), record.ParseOptions{}))
+	stream := must(b.FromJSON(nil, hero, []byte(heroJSON)))
+	stream = must(b.FromJSON(stream, hero, []byte(`{name: "Next"}`)))
 	equal(t, string(stream[8:12]), "HERO")
 	rest := stream[len(must(hero.VerifyWith(stream, prefixed)).Record()):]
 	equal(t, string(h.name.Get(must(hero.VerifyWith(rest, prefixed)))), "Next")
@@ -186,7 +187,7 @@ func TestFraming(t *testing.T) {
 	fails(t, err, record.ErrInvalid, "the size prefix says")
 
 	b.Options = anonymous
-	buf := must(b.FromJSON(nil, hero, []byte(heroJSON), record.ParseOptions{}))
+	buf := must(b.FromJSON(nil, hero, []byte(heroJSON)))
 	must(hero.VerifyWith(buf, anonymous))
 	_, err = hero.Open(buf)
 	fails(t, err, record.ErrInvalid, `not "HERO"`)
@@ -194,4 +195,35 @@ func TestFraming(t *testing.T) {
 	fails(t, err, record.ErrInvalid, "too few")
 	_, err = must(game.Type("Point")).Open(buf)
 	fails(t, err, nil, "is a table")
+}
+
+// A program knows an array's length from the schema, so no record may shorten it.
+func TestArraysOfAnUnsetStructAreZeros(t *testing.T) {
+	grid := h.grid.Get(must(hero.Open(encode(hero, `{name: ""}`))))
+	equal(t, h.cells.IsSet(grid), false)
+	equal(t, h.cells.Get(grid).At(2), 0)
+	equal(t, string(h.cells.Get(grid).Bytes()), string(make([]byte, 6)))
+	equal(t, h.lit.Get(grid).At(1), false)
+	corner := h.corners.Get(grid).At(1)
+	equal(t, corner.IsSet() || h.x.Mutate(corner, 1), false)
+	equal(t, h.x.Get(corner), 0)
+
+	cells, corners := grid.Get(h.cells.Field()), grid.Get(h.corners.Field())
+	equal(t, fmt.Sprint(cells.Len(), cells.Index(2).Int(), cells.Index(2).IsSet()), "3 0 false")
+	equal(t, corners.Index(1).Object().IsSet(), false)
+}
+
+func TestErrorsBeginWithThePackagesNameOnce(t *testing.T) {
+	var b record.Builder
+	failure := func(_ any, err error) error { return err }
+	for _, err := range []error{
+		failure(record.Load("absent.fbs")), failure(record.Parse("a.fbs", []byte("table"))),
+		failure(record.Parse("a.bfbs", []byte("\x08\x00\x00\x00BFBS\x00\x00\x00\x00"))), failure(record.Parse("a.fbs", make([]byte, 8<<20+1))),
+		failure(schemaOf("table T {}").Type("U")), failure(hero.Verify(nil)), failure(b.Finish(nil)),
+		failure(b.FromJSON(nil, hero, []byte(`{saved: [1]}`))), failure(b.FromJSON(nil, hero, []byte(`{hp: "No.Such"}`))),
+	} {
+		if text := fmt.Sprint(err); strings.LastIndex(text, "record: ") != 0 {
+			t.Error(text)
+		}
+	}
 }

@@ -128,7 +128,7 @@ func (r *resolver) enum(t *Type) error {
 	numbers, next := t, uint64(0)
 	if d.Kind == idl.Union {
 		numbers, next = &Type{name: t.name, schema: t.schema}, 1
-		t.tag = numbers
+		t.tag, numbers.ofUnion = numbers, true
 	}
 	numbers.kind, numbers.size, numbers.align = integer.kind, integer.size, integer.align
 	numbers.bitFlags = d.Kind == idl.Enum && d.Attributes.Has("bit_flags")

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/tare/tare/record/internal/idl"
-	"github.com/tare/tare/record/internal/lex"
 )
 
 // A Schema is a set of types. It never changes, and is safe for concurrent use.
@@ -46,7 +45,7 @@ func (osFiles) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
 func LoadFS(files fs.FS, path string, includeDirs ...string) (*Schema, error) {
 	data, err := idl.Read(files, path)
 	if err != nil {
-		return nil, err
+		return nil, public(err)
 	}
 	return loadData(path, data, files, includeDirs)
 }
@@ -55,16 +54,21 @@ func LoadFS(files fs.FS, path string, includeDirs ...string) (*Schema, error) {
 // .bfbs file. The name is for errors. Parse keeps no reference to data.
 func Parse(name string, data []byte) (*Schema, error) {
 	if len(data) > idl.MaxBytes {
-		return nil, lex.Pos{File: name}.Errorf("%w", idl.ErrTooLarge)
+		return nil, &SyntaxError{File: name, Err: idl.ErrTooLarge}
 	}
 	return loadData(name, data, nil, nil)
 }
 
-func loadData(name string, data []byte, files fs.FS, includeDirs []string) (*Schema, error) {
+func loadData(name string, data []byte, files fs.FS, includeDirs []string) (s *Schema, err error) {
 	if compiled, prefixed := sniffCompiled(data); compiled {
-		return loadCompiled(name, data, prefixed)
+		s, err = loadCompiled(name, data, prefixed)
+	} else {
+		s, err = loadText(name, data, files, includeDirs)
 	}
-	return loadText(name, data, files, includeDirs)
+	if err != nil {
+		return nil, public(err)
+	}
+	return s, nil
 }
 
 func loadText(name string, text []byte, files fs.FS, includeDirs []string) (*Schema, error) {
@@ -92,11 +96,11 @@ func (s *Schema) Type(name string) (*Type, error) {
 	}
 	switch found := s.byLastName[name]; len(found) {
 	case 0:
-		return nil, fmt.Errorf("the schema has no type %q%s", name, didYouMean(name, s.byLastName))
+		return nil, fmt.Errorf("record: the schema has no type %q%s", name, didYouMean(name, s.byLastName))
 	case 1:
 		return found[0], nil
 	default:
-		return nil, fmt.Errorf("%q could be %v or %v; give the namespace", name, found[0], found[1])
+		return nil, fmt.Errorf("record: %q could be %v or %v; give the namespace", name, found[0], found[1])
 	}
 }
 

@@ -183,7 +183,7 @@ func useSchema(t *testing.T, data []byte) {
 		if typ.Kind() == record.KindTable {
 			b.Start(typ)
 			if buf, err := b.Finish(nil); err == nil {
-				must(must(typ.Verify(buf)).AppendJSON(nil, record.PrintOptions{Defaults: true}))
+				must(must(typ.Verify(buf)).AppendJSON(nil, record.Options{JSONPrintDefaults: true}))
 			}
 		}
 	}

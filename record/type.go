@@ -49,6 +49,7 @@ type Type struct {
 	memberBits   []uint64
 	memberByName map[string]*Member
 	bitFlags     bool
+	ofUnion      bool  // it is a union's tag
 	tag          *Type // of a union: the enum of its members and NONE
 }
 
@@ -183,7 +184,8 @@ func (f *Field) Deprecated() bool { return f.deprecated }
 // Default returns what the field reads as when it is not set.
 func (f *Field) Default() Value { return Object{typ: f.owner}.value(f) }
 
-// Nested returns the root type of a nested_flatbuffer field, or else nil.
+// Nested returns the root type of a nested_flatbuffer field, or else nil. Open
+// the field's bytes with NoIdentifier, as flatc writes none there.
 func (f *Field) Nested() *Type { return f.nested }
 
 // Attribute returns the value of an attribute, and whether it was given.

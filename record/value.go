@@ -31,6 +31,8 @@ func (o Object) value(f *Field) Value {
 	switch {
 	case f.typ.kind == KindUnion:
 		return unionAt(f.typ, buf, pos, o.bits(f.tags))
+	case pos == 0 && f.typ.kind == KindArray:
+		return Value{typ: f.typ, buf: zeros[:], at: span{size: f.typ.length}}
 	case pos == 0:
 	case f.typ.kind.scalar():
 		return Value{typ: f.typ, bits: getBits(buf[pos:][:f.typ.size]), set: true}
@@ -201,7 +203,7 @@ func (v Value) Object() Object {
 	return tableAt(v.typ, v.buf, v.at.pos)
 }
 
-// Len returns the length of a vector or array, and 0 if it is not set.
+// Len returns the length of a vector or array. A vector that is not set has 0.
 func (v Value) Len() int {
 	v.mustBe(v.kind().list(), "Len")
 	return int(v.at.size)
@@ -216,6 +218,9 @@ func (v Value) Index(i int) Value {
 
 func (v Value) index(i uint32) Value {
 	elem := v.typ.elem
+	if !v.set {
+		return Value{typ: elem}
+	}
 	pos := v.at.pos + i*elem.size
 	if elem.kind == KindUnion {
 		return unionAt(elem, v.buf, pos, getBits(v.buf[v.tags+i*elem.tag.size:][:elem.tag.size]))

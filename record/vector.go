@@ -9,6 +9,15 @@ type elements struct {
 	recordBytes uint32
 }
 
+// zeros stands in for the arrays of structs that are not set. Nothing writes it.
+var zeros [maxInlineBytes]byte
+
+// absent returns the elements of a field that is not set, whose position is 0.
+// An array keeps its length, since a program may rely on that whatever the record.
+func absent(t *Type) elements {
+	return elements{unsafe.Pointer(&zeros), span{0, t.length}, maxInlineBytes}
+}
+
 // Len returns the number of elements.
 func (e elements) Len() int { return int(e.at.size) }
 
@@ -26,14 +35,6 @@ type Numbers[T Number] struct{ elements }
 
 // At returns an element.
 func (v Numbers[T]) At(i int) (x T) { return load[T](v.base, v.pos(i, uint32(unsafe.Sizeof(x)))) }
-
-// AppendTo appends the elements to dst.
-func (v Numbers[T]) AppendTo(dst []T) []T {
-	for i := range v.Len() {
-		dst = append(dst, v.At(i))
-	}
-	return dst
-}
 
 // Bytes returns the elements as they lie in the record, little-endian. The
 // caller must not change them.
@@ -66,6 +67,8 @@ type Objects struct {
 
 // At returns an element.
 func (v Objects) At(i int) Object {
-	checkIndex(i, v.at.size)
+	if checkIndex(i, v.at.size); v.at.pos == 0 {
+		return Object{typ: v.typ}
+	}
 	return objectAt(v.typ, v.record(), v.at.pos+uint32(i)*v.typ.size)
 }

@@ -10,7 +10,7 @@ import (
 // Verify is [Type.Open] for bytes from outside. It checks that everything in
 // the record lies within it, that tables, fields and lengths are aligned, that
 // strings are UTF-8 and end in a zero, that required fields are set, and that a
-// walk over all of it stays within the default [Limits]. That includes
+// walk over all of it stays within the limits of [Options]. That includes
 // nested_flatbuffer and flexbuffer fields. Fields of a newer schema are allowed,
 // but cannot be checked.
 //
@@ -23,7 +23,7 @@ func (t *Type) VerifyWith(record []byte, opts Options) (Object, error) {
 	if err != nil {
 		return o, err
 	}
-	if _, err := o.verify(opts.Limits, !opts.AllowNonUTF8); err != nil {
+	if _, err := o.verify(&opts); err != nil {
 		return Object{typ: t}, err
 	}
 	return o, nil
@@ -31,16 +31,16 @@ func (t *Type) VerifyWith(record []byte, opts Options) (Object, error) {
 
 // HasUnknownFields reports whether o, or anything in it, has a field or a union
 // member that its schema lacks. It verifies o to find out.
-func (o Object) HasUnknownFields(limits Limits) (bool, error) { return o.verify(limits, false) }
+func (o Object) HasUnknownFields(opts Options) (bool, error) { return o.verify(&opts) }
 
-func (o Object) verify(limits Limits, checkUTF8 bool) (unknown bool, err error) {
+func (o Object) verify(opts *Options) (unknown bool, err error) {
 	if !o.IsSet() || o.typ.kind != KindTable {
 		return false, nil
 	}
-	if limit := limits.bytes(maxReadBytes); int(o.at.size) > limit {
+	if limit := opts.bytes(maxReadBytes); int(o.at.size) > limit {
 		return false, fault(ErrLimit, "%d bytes, and MaxBytes is %d", o.at.size, limit)
 	}
-	v := newVerifier(limits, o.at.size, checkUTF8)
+	v := newVerifier(opts, o.at.size)
 	if e := v.table(o, v.maxDepth); e != nil {
 		return false, e.inType(o.typ)
 	}
@@ -55,9 +55,9 @@ type verifier struct {
 	tables        *[]uint32 // if not nil, gets the position of each table met
 }
 
-func newVerifier(limits Limits, recordBytes uint32, checkUTF8 bool) verifier {
-	work := limits.work(recordBytes)
-	return verifier{work: work, maxWork: work, maxDepth: limits.depth(), checkUTF8: checkUTF8}
+func newVerifier(opts *Options, recordBytes uint32) verifier {
+	work := opts.work(recordBytes)
+	return verifier{work: work, maxWork: work, maxDepth: opts.depth(), checkUTF8: !opts.AllowNonUTF8}
 }
 
 func (v *verifier) spend(work uint32) bool {

@@ -66,19 +66,19 @@ func diamonds(depth int) []byte {
 
 func TestLimits(t *testing.T) {
 	root := schemaOf("table T { a:T; b:T; }").Root()
-	verify := func(buf []byte, limits record.Limits) error {
-		_, err := root.VerifyWith(buf, record.Options{Limits: limits})
+	verify := func(buf []byte, limits record.Options) error {
+		_, err := root.VerifyWith(buf, limits)
 		return err
 	}
-	ok(t, verify(diamonds(3), record.Limits{MaxDepth: 3, MaxWork: 3*18 + 4*16, MaxBytes: len(diamonds(3))}))
-	fails(t, verify(diamonds(3), record.Limits{MaxDepth: 2}), record.ErrLimit, "T.a.a: nested deeper")
-	fails(t, verify(diamonds(3), record.Limits{MaxWork: 3*18 + 4*16 - 1}), record.ErrLimit, "MaxWork")
-	fails(t, verify(diamonds(3), record.Limits{MaxBytes: len(diamonds(3)) - 1}), record.ErrLimit, "MaxBytes")
-	fails(t, verify(diamonds(65), record.Limits{}), record.ErrLimit, "MaxDepth, which is 64")
+	ok(t, verify(diamonds(3), record.Options{MaxDepth: 3, MaxWork: 3*18 + 4*16, MaxBytes: int64(len(diamonds(3)))}))
+	fails(t, verify(diamonds(3), record.Options{MaxDepth: 2}), record.ErrLimit, "T.a.a: nested deeper")
+	fails(t, verify(diamonds(3), record.Options{MaxWork: 3*18 + 4*16 - 1}), record.ErrLimit, "MaxWork")
+	fails(t, verify(diamonds(3), record.Options{MaxBytes: int64(len(diamonds(3))) - 1}), record.ErrLimit, "MaxBytes")
+	fails(t, verify(diamonds(65), record.Options{}), record.ErrLimit, "MaxDepth, which is 64")
 
 	bomb := must(root.Open(diamonds(60)))
-	fails(t, verify(bomb.Record(), record.Limits{}), record.ErrLimit, "MaxWork")
-	_, err := bomb.AppendJSON(nil, record.PrintOptions{})
+	fails(t, verify(bomb.Record(), record.Options{}), record.ErrLimit, "MaxWork")
+	_, err := bomb.AppendJSON(nil, record.Options{})
 	fails(t, err, record.ErrLimit, "MaxWork")
 	_, err = new(record.Builder).Edit(bomb)
 	fails(t, err, record.ErrLimit, "MaxWork")
@@ -88,7 +88,7 @@ func TestLimits(t *testing.T) {
 func abuse(t *testing.T, data []byte) {
 	// With no spare capacity, a slice that leaves the record panics.
 	data = slices.Clip(bytes.Clone(data))
-	opts := record.Options{NoIdentifier: true, Limits: record.Limits{MaxWork: 1 << 16}}
+	opts := record.Options{NoIdentifier: true, MaxWork: 1 << 16}
 	var b record.Builder
 	b.Options = opts
 	if root, err := older.VerifyWith(data, opts); err == nil {
@@ -109,7 +109,7 @@ func abuse(t *testing.T, data []byte) {
 	if _, err := hero.VerifyWith(data, opts); err != nil {
 		return
 	}
-	text, err := root.AppendJSON(nil, record.PrintOptions{})
+	text, err := root.AppendJSON(nil, record.Options{})
 	must(b.Edit(root))
 	copied := must(b.Finish(nil))
 	again := must(hero.VerifyWith(copied, record.Options{NoIdentifier: true}))
@@ -119,7 +119,7 @@ func abuse(t *testing.T, data []byte) {
 	ok(t, err)
 	// A copy drops the leftovers of unions that hold nothing.
 	tidy := strings.NewReplacer(`,"gear_type":"NONE"`, "", `,"bag_type":[]`, "")
-	equal(t, tidy.Replace(string(must(again.AppendJSON(nil, record.PrintOptions{})))), tidy.Replace(string(text)))
+	equal(t, tidy.Replace(string(must(again.AppendJSON(nil, record.Options{})))), tidy.Replace(string(text)))
 }
 
 func TestDamagedRecords(t *testing.T) {

@@ -62,7 +62,7 @@ func TestBuilderWrites(t *testing.T) {
 }
 
 func TestFinishRefuses(t *testing.T) {
-	b := record.Builder{Options: record.Options{Limits: record.Limits{MaxBytes: 400, MaxDepth: 2}}}
+	b := record.Builder{Options: record.Options{MaxBytes: 400, MaxDepth: 2}}
 	for _, c := range []struct {
 		build func(record.Draft)
 		kind  error

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +32,7 @@ func newRecord() *cobra.Command {
 		run := sub.RunE
 		sub.RunE = func(cmd *cobra.Command, args []string) error {
 			if err := run(cmd, args); err != nil {
-				return plainError{err} // it may quote the input
+				return plainError{recordError{err}} // it may quote the input
 			}
 			return nil
 		}
@@ -39,11 +40,17 @@ func newRecord() *cobra.Command {
 	return cmd
 }
 
+// A recordError lacks the package's name, which only clutters a command's message.
+type recordError struct{ error }
+
+func (e recordError) Error() string { return strings.TrimPrefix(e.error.Error(), "record: ") }
+func (e recordError) Unwrap() error { return e.error }
+
 // recordFlags are those of the commands that take one schema and one file.
 type recordFlags struct {
 	schema, rootType string
 	includes         []string
-	maxSize          bytesize.Size
+	maxBytes         bytesize.Size
 	options          record.Options
 }
 
@@ -58,8 +65,8 @@ func (f *recordFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.rootType, "root-type", "", "the record's `TABLE`, if not the schema's root_type")
 	flags.BoolVar(&f.options.SizePrefixed, "size-prefixed", false, "a record begins with its size")
 	flags.BoolVar(&f.options.NoIdentifier, "no-identifier", false, "neither check nor write the file_identifier")
-	flags.Var(&f.maxSize, "max-size", "refuse a larger record (default 2GiB to read, 1GiB to write)")
-	flags.Lookup("max-size").DefValue = "" // the text gives it
+	flags.Var(&f.maxBytes, "max-bytes", "refuse a larger record (default 2GiB to read, 1GiB to write)")
+	flags.Lookup("max-bytes").DefValue = "" // the text gives it
 	flags.IntVar(&f.options.MaxDepth, "max-depth", 64, "refuse tables that nest deeper")
 	flags.Int64Var(&f.options.MaxWork, "max-work", 0, "refuse a record that expands to more bytes (default 4 MiB and 64 times its size)")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
@@ -73,7 +80,7 @@ func (f *recordFlags) addTo(cmd *cobra.Command) {
 		case f.options.MaxWork < 0:
 			return errors.New("--max-work cannot be negative")
 		}
-		f.options.MaxBytes = int(min(f.maxSize, math.MaxInt32))
+		f.options.MaxBytes = int64(f.maxBytes)
 		return nil
 	}
 }
@@ -94,7 +101,7 @@ func (f *recordFlags) root() (*record.Type, error) {
 		err = fmt.Errorf("%v is not a table", root)
 	}
 	if err != nil {
-		return nil, cli.Usage(fmt.Errorf("--root-type: %w", err))
+		return nil, cli.Usage(fmt.Errorf("--root-type: %w", recordError{err}))
 	}
 	return root, nil
 }
@@ -107,9 +114,9 @@ func inputName(path string) string {
 }
 
 // readInput reads a file of at most limit bytes; 0 stands for the format's own.
-func readInput(cmd *cobra.Command, path string, limit int) ([]byte, error) {
+func readInput(cmd *cobra.Command, path string, limit int64) ([]byte, error) {
 	const most = math.MaxInt32 - bytes.MinRead
-	tooLarge := fmt.Errorf("%s is larger than --max-size, %v", inputName(path), bytesize.Size(limit))
+	tooLarge := fmt.Errorf("%s is larger than --max-bytes, %v", inputName(path), bytesize.Size(limit))
 	if limit == 0 || limit > most {
 		limit, tooLarge = most, fmt.Errorf("%s is larger than 2 GiB", inputName(path))
 	}
@@ -121,17 +128,17 @@ func readInput(cmd *cobra.Command, path string, limit int) ([]byte, error) {
 			return nil, err
 		}
 		defer f.Close()
-		if info, err := f.Stat(); err == nil && info.Size() > int64(limit) {
+		if info, err := f.Stat(); err == nil && info.Size() > limit {
 			return nil, tooLarge
 		} else if err == nil {
 			data.Grow(int(info.Size()) + bytes.MinRead)
 		}
 		in = f
 	}
-	if _, err := data.ReadFrom(io.LimitReader(in, int64(limit)+1)); err != nil {
+	if _, err := data.ReadFrom(io.LimitReader(in, limit+1)); err != nil {
 		return nil, err
 	}
-	if data.Len() > limit {
+	if int64(data.Len()) > limit {
 		return nil, tooLarge
 	}
 	return data.Bytes(), nil
@@ -153,9 +160,9 @@ func (f *recordFlags) eachRecord(cmd *cobra.Command, path string, root *record.T
 			err = visit(o)
 		}
 		if err != nil && pos > 0 {
-			return fmt.Errorf("%s, the record at byte %d: %w", inputName(path), pos, err)
+			return fmt.Errorf("%s, the record at byte %d: %w", inputName(path), pos, recordError{err})
 		} else if err != nil {
-			return fmt.Errorf("%s: %w%s", inputName(path), err, f.hint(root, data, err))
+			return fmt.Errorf("%s: %w%s", inputName(path), recordError{err}, f.hint(root, data, err))
 		}
 		pos += len(o.Record())
 	}
@@ -165,7 +172,7 @@ func (f *recordFlags) eachRecord(cmd *cobra.Command, path string, root *record.T
 // hint names what would get a refused record read.
 func (f *recordFlags) hint(root *record.Type, data []byte, err error) string {
 	if errors.Is(err, record.ErrLimit) {
-		return "\nIf you trust it, raise --max-depth, --max-work or --max-size."
+		return "\nIf you trust it, raise --max-depth, --max-work or --max-bytes."
 	}
 	reframed, unidentified := f.options, f.options
 	reframed.SizePrefixed, unidentified.NoIdentifier = !reframed.SizePrefixed, true

@@ -15,15 +15,15 @@ type verifyReport struct {
 	Valid         bool   `json:"valid"`
 	Type          string `json:"type"`
 	Records       int    `json:"records"`
-	Bytes         int    `json:"bytes"`
+	TotalBytes    int64  `json:"total_bytes"`
 	UnknownFields bool   `json:"unknown_fields"`
 	Error         string `json:"error,omitempty"`
 }
 
 func (r verifyReport) String() string {
-	text := fmt.Sprintf("a valid %s of %d bytes", r.Type, r.Bytes)
+	text := fmt.Sprintf("a valid %s of %d bytes", r.Type, r.TotalBytes)
 	if r.Records > 1 {
-		text = fmt.Sprintf("%d valid records of %s in %d bytes", r.Records, r.Type, r.Bytes)
+		text = fmt.Sprintf("%d valid records of %s in %d bytes", r.Records, r.Type, r.TotalBytes)
 	}
 	if r.UnknownFields {
 		text += ", with fields that the schema lacks and that were not checked"
@@ -47,9 +47,9 @@ exits with 1 at the first fault. With --size-prefixed, FILE may hold many record
 			}
 			report := verifyReport{Type: root.String()}
 			err = f.eachRecord(cmd, args[0], root, func(o record.Object) error {
-				unknown, err := o.HasUnknownFields(f.options.Limits)
+				unknown, err := o.HasUnknownFields(f.options)
 				report.Records++
-				report.Bytes += len(o.Record())
+				report.TotalBytes += int64(len(o.Record()))
 				report.UnknownFields = report.UnknownFields || unknown
 				return err
 			})

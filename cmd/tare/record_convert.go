@@ -15,7 +15,7 @@ import (
 
 func newRecordDecode() *cobra.Command {
 	var f recordFlags
-	var compact, defaults, refuseUnknown bool
+	var compact, refuseUnknown bool
 	cmd := &cobra.Command{
 		Use:   "decode --schema SCHEMA FILE",
 		Short: "Print a record as strict JSON",
@@ -29,13 +29,14 @@ With --size-prefixed, FILE may hold many records, and each is printed.`,
 				return err
 			}
 			out := bufio.NewWriter(cmd.OutOrStdout())
-			opts := record.PrintOptions{Indent: !compact, Defaults: defaults, Limits: f.options.Limits}
+			opts := f.options
+			opts.JSONIndent = !compact
 			var text []byte
 			err = f.eachRecord(cmd, args[0], root, func(o record.Object) (err error) {
 				text, err = o.AppendJSON(text[:0], opts)
 				if errors.Is(err, record.ErrUnknownFields) && !refuseUnknown {
-					cmd.PrintErrln(render.Plain(fmt.Sprintf("tare: warning: %s: %v; they are left out", inputName(args[0]), err)))
-					opts.DropUnknown = true
+					cmd.PrintErrln(render.Plain(fmt.Sprintf("tare: warning: %s: %v; they are left out", inputName(args[0]), recordError{err})))
+					opts.JSONDropUnknown = true
 					text, err = o.AppendJSON(text[:0], opts)
 				}
 				if err == nil {
@@ -52,14 +53,13 @@ With --size-prefixed, FILE may hold many records, and each is printed.`,
 	}
 	f.addTo(cmd)
 	cmd.Flags().BoolVar(&compact, "compact", false, "print each record on one line")
-	cmd.Flags().BoolVar(&defaults, "defaults", false, "print the scalars that are not set too")
+	cmd.Flags().BoolVar(&f.options.JSONPrintDefaults, "defaults", false, "print the scalars that are not set too")
 	cmd.Flags().BoolVar(&refuseUnknown, "refuse-unknown", false, "fail on fields that the schema lacks, instead of warning")
 	return cmd
 }
 
 func newRecordEncode() *cobra.Command {
 	var f recordFlags
-	var opts record.ParseOptions
 	var outPath string
 	cmd := &cobra.Command{
 		Use:   "encode --schema SCHEMA FILE.json -o OUT",
@@ -80,9 +80,11 @@ writes the record. If the JSON is refused, OUT is left as it was.`,
 			if err != nil {
 				return err
 			}
-			opts.File = inputName(args[0])
 			b := record.Builder{Options: f.options}
-			encoded, err := b.FromJSON(nil, root, text, opts)
+			encoded, err := b.FromJSON(nil, root, text)
+			if syntax, ok := errors.AsType[*record.SyntaxError](err); ok {
+				syntax.File = inputName(args[0])
+			}
 			if errors.Is(err, record.ErrUnknownFields) {
 				return fmt.Errorf("%w\nTo leave out such fields, use --drop-unknown", err)
 			} else if err != nil {
@@ -100,8 +102,8 @@ writes the record. If the JSON is refused, OUT is left as it was.`,
 	}
 	f.addTo(cmd)
 	cmd.Flags().StringVarP(&outPath, "output", "o", "", "write the record to `OUT`, or to standard output if it is - (required)")
-	cmd.Flags().BoolVar(&opts.ForceDefaults, "force-defaults", false, "store scalars that equal their defaults too")
-	cmd.Flags().BoolVar(&opts.DropUnknown, "drop-unknown", false, "leave out fields that the schema lacks, instead of failing")
+	cmd.Flags().BoolVar(&f.options.JSONStoreDefaults, "force-defaults", false, "store scalars that equal their defaults too")
+	cmd.Flags().BoolVar(&f.options.JSONDropUnknown, "drop-unknown", false, "leave out fields that the schema lacks, instead of failing")
 	return cmd
 }
 

@@ -47,11 +47,19 @@ func TestRecord(t *testing.T) {
 		{"", "encode --schema new.fbs -I lib order.json -o order.bin", 0, "", ""},
 		{"", "decode --schema new.fbs -I lib order.bin", 0, "{\n  \"id\": 7,\n  \"item\": {\n    \"sku\": \"é\"\n  }\n}\n", ""},
 		{"", "verify --schema new.fbs -I lib order.bin", 0, "order.bin: a valid Order of ", ""},
-		{"", "decode -s old.fbs --compact --defaults order.bin", 0, `{"id":7,"rush":false}`, "warning: order.bin: record has fields that the schema lacks: Order: id 2"},
+		{"", "decode -s old.fbs --compact --defaults order.bin", 0, `{"id":7,"rush":false}`, "warning: order.bin: fields that the schema lacks: Order: id 2"},
 		{"", "decode -s old.fbs --refuse-unknown order.bin", 1, "", "id 2 is set"},
 		{"", "verify -s old.fbs --json order.bin", 0, `"unknown_fields": true`, ""},
+		{first + "x", "verify -s old.fbs --size-prefixed --json -", 1, `{
+  "valid": false,
+  "type": "Order",
+  "records": 1,
+  "total_bytes": 32,
+  "unknown_fields": false,
+  "error": "standard input, the record at byte 32: invalid data: 1 bytes are too few"
+}`, ""},
 		{"", "verify -s new.fbs -I lib --max-depth 1 order.bin", 1, "", "Order.item: nested deeper than MaxDepth"},
-		{"", "verify -s old.fbs --max-size 10B order.bin", 1, "", "larger than --max-size"},
+		{"", "verify -s old.fbs --max-bytes 10B order.bin", 1, "", "larger than --max-bytes"},
 		{"", "verify -s old.fbs order.json", 1, "", "looks like JSON"},
 		{"", "verify -s old.fbs --json -", 1, `"valid": false`, ""},
 
@@ -61,11 +69,11 @@ func TestRecord(t *testing.T) {
 		{first, "decode -s old.fbs -", 1, "", "valid with --size-prefixed"},
 		{anonymous, "decode -s old.fbs -", 1, "", "valid with --no-identifier"},
 
-		{"", "encode -s old.fbs order.json -o kept.bin", 1, "", `order.json:3:3: Order has no field "item"`},
+		{"", "encode -s old.fbs order.json -o kept.bin", 1, "", `tare: order.json:3:3: Order has no field "item"`},
 		{"", "encode -s old.fbs order.json -o order.json", 2, "", "would overwrite"},
 		{"", "encode -s old.fbs order.json", 2, "", "with -o"},
 		{"", "decode order.bin", 2, "", "--schema"},
-		{"", "decode -s bad.fbs order.bin", 1, "", "bad.fbs:2:5: unknown type in"},
+		{"", "decode -s bad.fbs order.bin", 1, "", "tare: bad.fbs:2:5: unknown type in"},
 		{"", "decode -s new.fbs order.bin", 1, "", `new.fbs:1:9: cannot find "item.fbs"`},
 		{"", "decode -s lib/item.fbs order.bin", 1, "", "--root-type"},
 		{"", "decode -s old.fbs --root-type order order.bin", 2, "", `did you mean "Order"?`},
@@ -73,6 +81,16 @@ func TestRecord(t *testing.T) {
 
 		{"", "compat -I lib old.fbs new.fbs", 0, "new.fbs reads the records of old.fbs", ""},
 		{"", "compat -I lib new.fbs old.fbs", 1, "breaking  Order.item: was removed", ""},
+		{"", "compat -I lib --json new.fbs old.fbs", 1, `{
+  "compatible": false,
+  "changes": [
+    {
+      "path": "Order.item",
+      "breaking": true,
+      "reason": "was removed; mark it deprecated instead"
+    }
+  ]
+}`, ""},
 		{"", "compat --json old.fbs old.fbs", 0, `"changes": []`, ""},
 	} {
 		matches := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }

@@ -78,7 +78,7 @@ func TestCorpusValues(t *testing.T) {
 				o, theirs := c.oracle(t, schema), c.read(name)
 				root := must(o.load()).Root()
 				if ext := filepath.Ext(name); ext == ".json" || ext == ".golden" {
-					ours := must(o.builder().FromJSON(nil, root, theirs, record.ParseOptions{}))
+					ours := must(o.builder().FromJSON(nil, root, theirs))
 					theirs = must(o.encode(theirs))
 					o.same("the file", root, ours, o.decode(theirs))
 				}
@@ -99,7 +99,7 @@ func TestCorpusCompiledSchemas(t *testing.T) {
 	} {
 		o := c.oracle(t, name+".fbs")
 		root := must(record.Load(c.path(name + ".bfbs"))).Root()
-		o.same(name, root, must(o.builder().FromJSON(nil, root, c.read(value), record.ParseOptions{})), o.decode(must(o.encode(c.read(value)))))
+		o.same(name, root, must(o.builder().FromJSON(nil, root, c.read(value))), o.decode(must(o.encode(c.read(value)))))
 	}
 }
 
@@ -107,7 +107,7 @@ func TestCorpusCompiledSchemas(t *testing.T) {
 func TestCorpusMisfits(t *testing.T) {
 	c := openCorpus(t)
 	o := c.oracle(t, "alignment_test.fbs")
-	_, err := o.builder().FromJSON(nil, must(o.load()).Root(), c.read("alignment_test.json"), record.ParseOptions{})
+	_, err := o.builder().FromJSON(nil, must(o.load()).Root(), c.read("alignment_test.json"))
 	if _, flatcErr := o.encode(c.read("alignment_test.json")); flatcErr == nil || !errors.Is(err, record.ErrUnknownFields) {
 		t.Errorf("we say %v, and flatc says %v", err, flatcErr)
 	}
@@ -139,6 +139,6 @@ func TestCorpusEvolution(t *testing.T) {
 	o := c.oracle(t, "evolution_test/evolution_v1.fbs")
 	root, text := must(o.load()).Root(), string(c.read("evolution_test/evolution_v1.json"))
 	whole := strings.Replace(text, `"j":`, `"j_type": "TableB", "j":`, 1)
-	o.same("the old JSON", root, must(o.builder().FromJSON(nil, root, []byte(text), record.ParseOptions{})), o.decode(must(o.encode([]byte(whole)))))
+	o.same("the old JSON", root, must(o.builder().FromJSON(nil, root, []byte(text))), o.decode(must(o.encode([]byte(whole)))))
 	must(must(c.oracle(t, "evolution_test/evolution_v2.fbs").load()).Root().Verify(must(o.encode([]byte(text)))))
 }

@@ -133,13 +133,13 @@ func (o *oracle) exchange(root *record.Type, theirs []byte) (printed []byte) {
 	must(b.Edit(object))
 	o.same("a copy", root, must(b.Finish(nil)), want)
 
-	printed = must(object.AppendJSON(nil, record.PrintOptions{Indent: true}))
+	printed = must(object.AppendJSON(nil, record.Options{JSONIndent: true}))
 	reencoded, err := o.encode(printed)
 	check(o.t, err)
 	want = o.decode(reencoded)
-	parse := record.ParseOptions{ForceDefaults: o.forceDefaults}
-	o.same("our JSON", root, must(b.FromJSON(nil, root, printed, parse)), want)
-	o.same("flatc's JSON", root, must(b.FromJSON(nil, root, []byte(want), parse)), want)
+	b.Options.JSONStoreDefaults = o.forceDefaults
+	o.same("our JSON", root, must(b.FromJSON(nil, root, printed)), want)
+	o.same("flatc's JSON", root, must(b.FromJSON(nil, root, []byte(want))), want)
 	return printed
 }
 

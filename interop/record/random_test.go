@@ -55,7 +55,8 @@ func TestRandomSchemas(t *testing.T) {
 
 			want := o.decode(theirs)
 			sorted := must(json.Marshal(value)) // a union's type comes last
-			o.same("sorted JSON", root, must(b.FromJSON(nil, root, sorted, record.ParseOptions{ForceDefaults: true})), want)
+			b.Options.JSONStoreDefaults = true
+			o.same("sorted JSON", root, must(b.FromJSON(nil, root, sorted)), want)
 			transcribe(b.Start(root), must(root.OpenWith(theirs, b.Options)))
 			o.same("through handles", root, must(b.Finish(nil)), want)
 		})
@@ -114,7 +115,11 @@ func transcribeNumbers[T record.Number](d record.Draft, o record.Object, f *reco
 		h.Set(d, h.Get(o))
 	} else {
 		h := bind[record.NumbersField[T]](o, f)
-		h.Set(d, h.Get(o).AppendTo(nil))
+		values := make([]T, h.Get(o).Len())
+		for i := range values {
+			values[i] = h.Get(o).At(i)
+		}
+		h.Set(d, values)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// An Error is a fault in a schema or in JSON.
+// An Error is a fault in a schema or in JSON. Package record words its place.
 type Error struct {
 	File   string // empty if the text came with no name
 	Line   int    // from 1; 0 in a binary schema, which has no lines
@@ -17,16 +17,7 @@ type Error struct {
 	Err    error  // the cause
 }
 
-func (e *Error) Error() string {
-	switch {
-	case e.Line == 0:
-		return fmt.Sprintf("%s: %v", e.File, e.Err)
-	case e.File == "":
-		return fmt.Sprintf("%d:%d: %v", e.Line, e.Column, e.Err)
-	}
-	return fmt.Sprintf("%s:%d:%d: %v", e.File, e.Line, e.Column, e.Err)
-}
-
+func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
 // A Pos is a place in a text. Lines are counted only when there is an error.
