@@ -31,22 +31,25 @@ type Builder struct {
 }
 
 type node struct {
-	typ    *Type
+	source Object // gives the type, and the fields that are inherited
 	cells  int
-	source Object // gives the fields that are inherited
 	// The source is what was at this place in the parent's source.
 	inPlace bool
 }
 
 // A cell is a field or an element of a draft.
 type cell struct {
-	// A scalar; the position in data of a string, struct or packed vector; the
+	// A scalar; the position in data of a string, struct or whole vector; the
 	// index of a table's node; or the index of a list's first cell.
 	bits   uint64
-	n      uint32 // the bytes of a string or packed vector, or the cells of a list
+	n      uint32 // the bytes of a string or whole vector, or the cells of a list
 	member uint16 // of a union
 	state  cellState
 }
+
+// set stores field by field. An assignment would build the cell on the stack and
+// load it whole, which stalls the processor.
+func (c *cell) set(to cell) { c.bits, c.n, c.member, c.state = to.bits, to.n, to.member, to.state }
 
 type cellState uint8
 
@@ -116,7 +119,7 @@ func (b *Builder) adopt(o Object, whole bool) (Object, error) {
 	record, pos := o.Record(), o.at.pos
 	if !whole {
 		var e *pathError
-		if record, e = b.write(node{typ: o.typ, cells: -1, source: o}, Options{NoIdentifier: true}); e != nil {
+		if record, e = b.write(&node{cells: -1, source: o}, &Options{NoIdentifier: true}); e != nil {
 			return Object{}, e
 		}
 		pos = follow(record, 0)
@@ -144,8 +147,8 @@ func (b *Builder) Finish(dst []byte) ([]byte, error) {
 	if b.err != nil {
 		return dst, b.err
 	}
-	root := b.nodes[0]
-	record, e := b.write(root, b.Options)
+	root := &b.nodes[0]
+	record, e := b.write(root, &b.Options)
 	if e == errUnknown {
 		record, e = b.patch(root)
 	}
@@ -163,7 +166,9 @@ func (b *Builder) fail(f *Field, e *pathError) {
 }
 
 func (b *Builder) newTable(source Object, inPlace bool) cell {
-	b.nodes = append(b.nodes, node{source.typ, len(b.cells), source, inPlace})
+	b.nodes = append(b.nodes, node{})
+	n := &b.nodes[len(b.nodes)-1]
+	n.source, n.cells, n.inPlace = source, len(b.cells), inPlace
 	b.cells = zeroed(b.cells, len(source.typ.fields))
 	return cell{bits: uint64(len(b.nodes) - 1), state: staged}
 }
@@ -215,7 +220,7 @@ func (b *Builder) open(at int, old Value, t *Type, m *Member) Draft {
 	return b.draft(t, c)
 }
 
-// fits reports whether a string or a packed vector of f is small enough to stage.
+// fits reports whether a string or a whole vector of f is small enough to stage.
 func (b *Builder) fits(f *Field, n uint64) bool {
 	if n > uint64(b.Options.bytes(maxWriteBytes)) {
 		b.tooLarge(f, n)
@@ -232,20 +237,71 @@ func (b *Builder) newString(f *Field, text []byte) cell {
 	if !b.fits(f, uint64(len(text))) {
 		return cell{state: cleared}
 	}
+	b.checkUTF8(f, text)
 	start := len(b.data)
 	b.data = append(b.data, text...)
-	if !b.Options.AllowNonUTF8 && !isUTF8(b.data, start) {
-		b.fail(f, fault(ErrInvalid, "the string is not UTF-8"))
-	}
 	return cell{bits: uint64(start), n: uint32(len(text)), state: staged}
 }
 
-// isUTF8 checks the end of data, from start on.
-func isUTF8(data []byte, start int) bool {
-	if start >= 8 && len(data) <= maxReadBytes && surelyASCII(data, uint32(start), uint32(len(data))) {
-		return true
+// newStrings stages a vector of strings whole, as it will lie in the record:
+// offsets are relative, so writing it is one copy.
+func (b *Builder) newStrings(f *Field, values []string) cell {
+	size := offsetBytes * uint64(1+len(values))
+	for _, s := range values {
+		size += uint64(stringRoom(len(s)))
 	}
-	return utf8.Valid(data[start:])
+	if !b.fits(f, size) {
+		return cell{state: cleared}
+	}
+	start := len(b.data)
+	b.data = zeroed(b.data, int(size))
+	out, pos := b.data[start:], offsetBytes*(1+len(values))
+	le.PutUint32(out, uint32(len(values)))
+	for i, s := range values {
+		at := offsetBytes * (1 + i)
+		b.checkUTF8(f, stringBytes(s))
+		le.PutUint32(out[at:], uint32(pos-at))
+		le.PutUint32(out[pos:], uint32(len(s)))
+		copy(out[pos+offsetBytes:], s)
+		pos += int(stringRoom(len(s)))
+	}
+	return cell{bits: uint64(start), n: uint32(size), state: staged}
+}
+
+// stringRoom is what a string takes with its length, its zero and its padding.
+func stringRoom(n int) uint { return (uint(n) + 2*offsetBytes) &^ (offsetBytes - 1) }
+
+// splitStrings returns a list of the strings that newStrings staged.
+func (b *Builder) splitStrings(whole cell) cell {
+	buf := b.data[whole.bits:][:whole.n]
+	list := b.newList(le.Uint32(buf))
+	for i := range list.n {
+		start, n := vectorAt(buf, follow(buf, offsetBytes*(1+i)), 1)
+		b.cells[int(list.bits)+int(i)] = cell{bits: whole.bits + uint64(start), n: n, state: staged}
+	}
+	return list
+}
+
+func (b *Builder) checkUTF8(f *Field, text []byte) {
+	if !isASCII(text) && !b.Options.AllowNonUTF8 && !utf8.Valid(text) {
+		b.fail(f, fault(ErrInvalid, "the string is not UTF-8"))
+	}
+}
+
+// isASCII is quicker than utf8.Valid on short strings, as its loads may overlap.
+func isASCII(text []byte) bool {
+	var seen uint64
+	switch n := len(text); {
+	case n >= 8:
+		for seen = le.Uint64(text[n-8:]); len(text) > 8; text = text[8:] {
+			seen |= le.Uint64(text)
+		}
+	case n >= 4:
+		seen = uint64(le.Uint32(text) | le.Uint32(text[n-4:]))
+	case n > 0:
+		seen = uint64(text[0] | text[n/2] | text[n-1])
+	}
+	return seen&0x8080_8080_8080_8080 == 0
 }
 
 // old returns what the draft's source has for f.
@@ -254,14 +310,18 @@ func (d Draft) old(f *Field) Value { return d.b.nodes[d.of.node].source.value(f)
 // list gives the vector f a cell for each element, and returns the vector's own.
 func (d Draft) list(f *Field) (at int) {
 	b, at := d.b, d.at+int(f.id)
-	if c := b.cells[at]; c.state < listed {
-		n := uint32(0)
-		if c.state == inherited {
-			n = d.old(f).at.size
-		}
-		c = b.newList(n)
-		b.cells[at] = c
+	c := b.cells[at]
+	switch c.state {
+	case inherited:
+		c = b.newList(d.old(f).at.size)
+	case cleared:
+		c = b.newList(0)
+	case staged:
+		c = b.splitStrings(c)
+	default:
+		return at
 	}
+	b.cells[at] = c
 	return at
 }
 
@@ -281,16 +341,15 @@ func listRoom(n uint32) int {
 
 func (d Draft) push(f *Field, c cell) {
 	b, at := d.b, d.list(f)
-	list := b.cells[at]
-	if int(list.n) == listRoom(list.n) {
+	if n := b.cells[at].n; n&(n-1) == 0 { // it is full
 		moved := len(b.cells)
-		b.cells = zeroed(b.cells, listRoom(list.n+1))
-		copy(b.cells[moved:], b.cells[list.bits:][:list.n])
-		list.bits = uint64(moved)
+		b.cells = zeroed(b.cells, listRoom(n+1))
+		copy(b.cells[moved:], b.cells[b.cells[at].bits:][:n])
+		b.cells[at].bits = uint64(moved)
 	}
-	b.cells[int(list.bits)+int(list.n)] = c
+	list := &b.cells[at]
+	b.cells[int(list.bits)+int(list.n)].set(c)
 	list.n++
-	b.cells[at] = list
 }
 
 // element returns the cell of a vector's element, and what the source has for it.

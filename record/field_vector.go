@@ -117,12 +117,7 @@ func (f *StringsField) Get(o Object) Strings { return Strings{f.elements(o)} }
 // Set sets the field to a copy of values.
 func (f *StringsField) Set(d Draft, values []string) {
 	f.checkDraft(d)
-	b := d.b
-	list := b.newList(uint32(len(values)))
-	for i, s := range values {
-		b.cells[int(list.bits)+i] = b.newString(f.field, stringBytes(s))
-	}
-	f.store(d, list)
+	f.store(d, d.b.newStrings(f.field, values))
 }
 
 // Append adds a copy of s.

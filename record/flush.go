@@ -5,26 +5,26 @@ package record
 // the writer's, which hold refs in place of strings, tables and vectors.
 
 // write returns the record whose root is n, until the next write.
-func (b *Builder) write(n node, opts Options) ([]byte, *pathError) {
+func (b *Builder) write(n *node, opts *Options) ([]byte, *pathError) {
 	b.w.reset(b.Options.bytes(maxWriteBytes))
 	dataMark := len(b.data)
 	root, e := b.flushTable(n, b.Options.depth())
 	b.stack, b.data = b.stack[:0], b.data[:dataMark]
 	if e != nil {
-		return nil, e.inType(n.typ)
+		return nil, e.inType(n.source.typ)
 	}
-	return b.w.finish(n.typ, root, opts)
+	return b.w.finish(n.source.typ, root, opts)
 }
 
 // flushTable writes a node. One whose cells is -1 inherits every field.
-func (b *Builder) flushTable(n node, depth int) (uint32, *pathError) {
+func (b *Builder) flushTable(n *node, depth int) (uint32, *pathError) {
 	if depth <= 0 {
 		return 0, tooDeep(b.Options.depth())
 	}
 	if _, found := n.source.unknownField(); found {
 		return 0, errUnknown
 	}
-	fields, mark, dataMark := n.typ.fields, len(b.stack), len(b.data)
+	fields, mark, dataMark := n.source.typ.fields, len(b.stack), len(b.data)
 	if n.cells < 0 {
 		b.stack = zeroed(b.stack, len(fields))
 	} else {
@@ -33,12 +33,14 @@ func (b *Builder) flushTable(n node, depth int) (uint32, *pathError) {
 	if n.source.IsSet() {
 		inheritScalars(b.stack[mark:], n.source)
 	}
-	for _, s := range n.typ.indirect {
+	for _, s := range n.source.typ.indirect {
 		at := mark + int(s.id)
 		switch c := b.stack[at]; {
 		case c.state == cleared || c.state == inherited && !n.source.IsSet():
 		case c.state == staged && s.kind == KindString:
 			b.stack[at].bits = uint64(b.w.string(b.data[c.bits:][:c.n]))
+		case c.state == staged && s.kind == KindVector:
+			b.stack[at].bits = uint64(b.flushVector(fields[s.id], c))
 		case !fields[s.id].isTag(): // tags come with their union
 			f := fields[s.id]
 			value, tags, e := b.flushField(f, c, n.source, depth)
@@ -50,7 +52,7 @@ func (b *Builder) flushTable(n node, depth int) (uint32, *pathError) {
 			}
 		}
 	}
-	ref, e := b.w.table(n.typ, b.stack[mark:], b.data)
+	ref, e := b.w.table(n.source.typ, b.stack[mark:], b.data)
 	b.stack, b.data = b.stack[:mark], b.data[:dataMark]
 	return ref, e
 }
@@ -76,13 +78,21 @@ func (b *Builder) flushField(f *Field, c cell, source Object, depth int) (value,
 	case f.typ.kind != KindVector:
 		return b.flushValue(f.typ, c, &old, depth)
 	case c.state == staged:
-		return refCell(b.w.packed(f, b.data[c.bits:][:c.n])), cell{}, nil
+		return refCell(b.flushVector(f, c)), cell{}, nil
 	case c.state == inherited && !old.set:
 		return cell{}, cell{}, nil
 	case c.state == inherited && f.typ.elem.kind.inline():
 		return refCell(b.w.packed(f, old.raw(f.typ.elem.size))), cell{}, nil
 	}
 	return b.flushList(f, c, &old, depth)
+}
+
+// flushVector writes a vector that was staged whole.
+func (b *Builder) flushVector(f *Field, c cell) uint32 {
+	if f.typ.elem.kind == KindString {
+		return b.w.strings(f, b.data[c.bits:][:c.n])
+	}
+	return b.w.packed(f, b.data[c.bits:][:c.n])
 }
 
 func refCell(ref uint32) cell { return cell{bits: uint64(ref), state: staged} }
@@ -158,11 +168,11 @@ func (b *Builder) flushValue(t *Type, c cell, old *Value, depth int) (value, tag
 	case t.kind == KindString:
 		ref = b.w.string(old.Bytes())
 	case t.kind == KindTable && c.state == staged:
-		ref, e = b.flushTable(b.nodes[c.bits], depth-1)
+		ref, e = b.flushTable(&b.nodes[c.bits], depth-1)
 	case t.kind == KindTable:
-		ref, e = b.flushTable(node{typ: t, cells: -1, source: old.Object()}, depth-1)
+		ref, e = b.flushTable(&node{cells: -1, source: old.Object()}, depth-1)
 	case inUnion:
-		ref = b.w.unionStruct(t, b.data[c.bits:][:t.size])
+		ref = b.w.raw(b.data[c.bits:][:t.size], t.align)
 	default:
 		return c, tag, nil
 	}

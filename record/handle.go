@@ -86,7 +86,7 @@ func (h *handle) inline(d Draft) []byte {
 
 func (h *handle) cellAt(d Draft) int { return d.at + int(h.field.id) }
 
-func (h *handle) store(d Draft, c cell) { d.b.cells[h.cellAt(d)] = c }
+func (h *handle) store(d Draft, c cell) { d.b.cells[h.cellAt(d)].set(c) }
 
 func (h *handle) mutateBits(o Object, bits uint64) bool {
 	if h.field == nil || h.owner != o.typ {

@@ -28,7 +28,7 @@ func (b *Builder) FromJSON(dst []byte, t *Type, text []byte) ([]byte, error) {
 	if !r.At('{') {
 		r.Unexpected("'{'")
 	}
-	record := r.record(t, b.Options, b.Options.depth())
+	record := r.record(t, &b.Options, b.Options.depth())
 	if r.Tok.Kind != lex.End {
 		r.Unexpected("the end of the text after one object")
 	}
@@ -54,7 +54,7 @@ type jsonReader struct {
 // offset of its value in the text.
 const deferred = listed
 
-func (r *jsonReader) record(t *Type, opts Options, depth int) []byte {
+func (r *jsonReader) record(t *Type, opts *Options, depth int) []byte {
 	start := r.Tok.Offset
 	r.w.reset(r.b.Options.bytes(maxWriteBytes))
 	root := r.table(t, depth)
@@ -316,7 +316,7 @@ func (r *jsonReader) nestedRecord(f *Field, depth int) cell {
 	}
 	r.w = r.nested[r.level]
 	r.level++
-	record := r.record(f.nested, Options{NoIdentifier: true}, depth-1)
+	record := r.record(f.nested, &Options{NoIdentifier: true}, depth-1)
 	r.level--
 	r.w = outer
 	return r.written(start, r.w.packed(f, record))

@@ -44,7 +44,7 @@ func (r *jsonReader) union(f *Field, m *Member, depth int) cell {
 	if m.typ.kind != KindStruct {
 		return c
 	}
-	ref := r.w.unionStruct(m.typ, r.b.data[c.bits:])
+	ref := r.w.raw(r.b.data[c.bits:], m.typ.align)
 	r.b.data = r.b.data[:c.bits]
 	return r.written(start, ref)
 }

@@ -23,7 +23,7 @@ type patcher struct {
 }
 
 // patch returns the edited record whose root is n, until the next patch.
-func (b *Builder) patch(n node) ([]byte, *pathError) {
+func (b *Builder) patch(n *node) ([]byte, *pathError) {
 	p := &b.patcher
 	p.b, p.out, p.tables = b, append(p.out[:0], n.source.Record()...), p.tables[:0]
 	v := newVerifier(&b.Options, n.source.at.size)
@@ -33,7 +33,7 @@ func (b *Builder) patch(n node) ([]byte, *pathError) {
 		e = p.table(n, v.maxDepth)
 	}
 	if e != nil {
-		return nil, e.inType(n.typ)
+		return nil, e.inType(n.source.typ)
 	}
 	if p.pad(offsetBytes); len(p.out) > b.w.maxBytes {
 		return nil, b.w.tooLarge()
@@ -48,13 +48,13 @@ func (p *patcher) end() uint32 { return uint32(len(p.out)) }
 
 func (p *patcher) pad(align uint32) { p.out = zeroed(p.out, int(alignUp(p.end(), align)-p.end())) }
 
-func (p *patcher) table(n node, depth int) *pathError {
-	cells := p.b.cells[n.cells:][:len(n.typ.fields)]
+func (p *patcher) table(n *node, depth int) *pathError {
+	cells := p.b.cells[n.cells:][:len(n.source.typ.fields)]
 	if e := p.changeVtable(n, cells); e != nil {
 		return e
 	}
-	patched := tableAt(n.typ, p.out, n.source.at.pos)
-	for id, f := range n.typ.fields {
+	patched := tableAt(n.source.typ, p.out, n.source.at.pos)
+	for id, f := range n.source.typ.fields {
 		if c := cells[id]; c.state >= staged {
 			if e := p.field(f, c, n.source, patched, depth); e != nil {
 				return e.inField(f)
@@ -65,12 +65,12 @@ func (p *patcher) table(n node, depth int) *pathError {
 }
 
 // changeVtable drops the fields that were cleared, and makes room for new ones.
-func (p *patcher) changeVtable(n node, cells []cell) *pathError {
+func (p *patcher) changeVtable(n *node, cells []cell) *pathError {
 	source := n.source
 	old := source.Record()[source.vtable.pos:][:source.vtable.size]
 	p.vtable = append(p.vtable[:0], old...)
 	vtable := p.vtable
-	for id, f := range n.typ.fields {
+	for id, f := range n.source.typ.fields {
 		state := cells[id].state
 		if f.isTag() {
 			state = cells[f.tagged.id].state
@@ -108,7 +108,7 @@ func (p *patcher) field(f *Field, c cell, source, patched Object, depth int) *pa
 			return p.items(items, depth)
 		}
 	} else if p.inPlace(f.typ, c) {
-		return p.table(b.nodes[c.bits], depth-1)
+		return p.table(&b.nodes[c.bits], depth-1)
 	}
 
 	b.w.reset(b.w.maxBytes)
@@ -118,10 +118,10 @@ func (p *patcher) field(f *Field, c cell, source, patched Object, depth int) *pa
 		return e
 	case !b.w.room(uint64(len(p.out))):
 		return b.w.tooLarge()
-	case b.w.ref() > 0: // it was aligned from its end, and so must its end be
+	case b.w.ref > 0: // it was aligned from its end, and so must its end be
 		align := f.owner.schema.align
-		p.out = zeroed(p.out, int(-(p.end()+b.w.ref())&(align-1)))
-		p.out = append(p.out, b.w.from(b.w.ref())...)
+		p.out = zeroed(p.out, int(-(p.end()+b.w.ref)&(align-1)))
+		p.out = append(p.out, b.w.from(b.w.ref)...)
 	}
 	if e := p.overwrite(patched, f, value); e != nil || f.tags == nil {
 		return e
@@ -176,7 +176,7 @@ func (p *patcher) itemsInPlace(f *Field, list cell, source Object) ([]cell, bool
 func (p *patcher) items(items []cell, depth int) *pathError {
 	for i, c := range items {
 		if c.state != inherited {
-			if e := p.table(p.b.nodes[c.bits], depth-1); e != nil {
+			if e := p.table(&p.b.nodes[c.bits], depth-1); e != nil {
 				return e.atIndex(uint32(i))
 			}
 		}

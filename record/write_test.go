@@ -169,3 +169,41 @@ func TestVtablesAreShared(t *testing.T) {
 	list := strings.TrimSuffix(strings.TrimPrefix(decode(root, once), "{a:"), "}")
 	equal(t, decode(root, twice) == "{a:"+list+",b:"+list+"}", true)
 }
+
+func TestAVectorOfStringsChangesAfterItIsSet(t *testing.T) {
+	var b record.Builder
+	d := b.Start(hero)
+	h.name.Set(d, "n")
+	h.tags.Set(d, []string{"", "four", "é", "gone"})
+	h.tags.Truncate(d, 3)
+	h.tags.Append(d, "last")
+	equal(t, decode(hero, must(b.Finish(nil))), "{name:n,tags:[,four,é,last]}")
+}
+
+func TestEveryByteOfAStringIsChecked(t *testing.T) {
+	var b record.Builder
+	for size := range 26 {
+		for at := range size {
+			text := []byte(strings.Repeat("a", size))
+			text[at] = 0x80
+			h.name.SetBytes(b.Start(hero), text)
+			_, err := b.Finish(nil)
+			fails(t, err, record.ErrInvalid, "Hero.name: the string is not UTF-8")
+			h.tags.Set(b.Start(hero), []string{"a", string(text)})
+			_, err = b.Finish(nil)
+			fails(t, err, record.ErrInvalid, "Hero.tags: the string is not UTF-8")
+		}
+	}
+}
+
+// Padding must not show an earlier record, even one that failed.
+func TestABuilderLeavesNoTraceOfItsLastRecord(t *testing.T) {
+	var used, fresh record.Builder
+	d := used.Start(hero)
+	h.title.Set(d, strings.Repeat("secret", 1000))
+	_, err := used.Finish(nil)
+	fails(t, err, record.ErrInvalid, "required")
+	writeHero(used.Start(hero))
+	writeHero(fresh.Start(hero))
+	equal(t, string(must(used.Finish(nil))), string(must(fresh.Finish(nil))))
+}

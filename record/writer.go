@@ -5,21 +5,15 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-
-	flatbuffers "github.com/google/flatbuffers/go"
 )
 
-// A writer lays out one record from back to front, children before parents.
-// A ref is the distance of a written thing from the record's end; 0 is none.
+// A writer lays out one record. Once its buffer is full, each ref that it returns is 0.
 //
-// flatbuffers.Builder does the buffer, alignment, strings, vectors and header.
-// Tables are assembled here, since its EndObject compares each new vtable with
-// every earlier one, which takes quadratic time on tables with optional fields.
+// It does not use flatbuffers.Builder, which pads and stores a byte at a time, and
+// whose sharing of vtables takes quadratic time on tables with optional fields.
 type writer struct {
-	fb       flatbuffers.Builder
-	maxBytes int
-	full     bool // maxBytes was passed, and nothing more is written
-	scratch  []byte
+	buffer
+	scratch []byte
 	// The refs of vtables; most records have only a few.
 	first []uint32
 	later map[uint64]uint32 // by hash
@@ -28,8 +22,8 @@ type writer struct {
 var vtableSeed = maphash.MakeSeed()
 
 func (w *writer) reset(maxBytes int) {
-	w.fb.Reset()
-	w.maxBytes, w.full, w.first = maxBytes, false, w.first[:0]
+	w.buffer.reset(maxBytes)
+	w.first = w.first[:0]
 	const cheapToClear = 1024
 	if w.later == nil || len(w.later) > cheapToClear {
 		w.later = map[uint64]uint32{}
@@ -37,64 +31,72 @@ func (w *writer) reset(maxBytes int) {
 	clear(w.later)
 }
 
-func (w *writer) ref() uint32 { return uint32(w.fb.Offset()) }
-
-// from returns the written bytes from a ref on, until the next write.
-func (w *writer) from(ref uint32) []byte { return w.fb.Bytes[len(w.fb.Bytes)-int(ref):] }
-
-// room reports whether at least n more bytes may be written.
-func (w *writer) room(n uint64) bool {
-	const unmeasured = 1 << 17 // padding, and one vtable
-	w.full = w.full || uint64(w.ref())+n > uint64(min(w.maxBytes, maxWriteBytes-unmeasured))
-	return !w.full
-}
-
-func (w *writer) tooLarge() *pathError {
-	return fault(ErrLimit, "larger than MaxBytes, which is %d", w.maxBytes)
-}
-
 func (w *writer) string(text []byte) uint32 {
-	if !w.room(uint64(len(text))) {
+	out := w.prepend(offsetBytes, uint64(len(text))+1, offsetBytes)
+	if out == nil {
 		return 0
 	}
-	return uint32(w.fb.CreateByteString(text))
+	le.PutUint32(out, uint32(len(text)))
+	copy(out[offsetBytes:], text)
+	return w.ref
 }
 
 // packed writes the vector for f whose inline elements are raw.
 func (w *writer) packed(f *Field, raw []byte) uint32 {
-	if !w.room(uint64(len(raw))) {
-		return 0
-	}
-	align := f.vectorAlign
+	align := max(f.vectorAlign, offsetBytes)
 	if f.nested != nil || f.flex {
 		align = max(align, f.owner.schema.align)
 	}
-	w.fb.Prep(int(max(align, offsetBytes)), len(raw))
-	ref := uint32(w.fb.CreateByteVector(raw))
-	le.PutUint32(w.from(ref), uint32(len(raw))/f.typ.elem.size)
-	return ref
+	out := w.prepend(offsetBytes, uint64(len(raw)), align)
+	if out == nil {
+		return 0
+	}
+	le.PutUint32(out, uint32(len(raw))/f.typ.elem.size)
+	copy(out[offsetBytes:], raw)
+	return w.ref
+}
+
+// strings writes the vector for f that Builder.newStrings laid out.
+func (w *writer) strings(f *Field, whole []byte) uint32 {
+	out := w.prepend(offsetBytes, uint64(len(whole)-offsetBytes), max(f.vectorAlign, offsetBytes))
+	if out == nil {
+		return 0
+	}
+	copy(out, whole)
+	return w.ref
 }
 
 // list writes the vector for f. Its cells are as for table.
 func (w *writer) list(f *Field, items []cell, data []byte) uint32 {
 	elem := f.typ.elem
-	if !w.room(uint64(len(items)) * uint64(elem.size)) {
+	out := w.prepend(offsetBytes, uint64(len(items))*uint64(elem.size), max(f.vectorAlign, offsetBytes))
+	if out == nil {
 		return 0
 	}
-	w.fb.StartVector(int(elem.size), len(items), int(f.vectorAlign))
-	for _, c := range slices.Backward(items) {
-		w.place(elem, c.bits, data)
+	le.PutUint32(out, uint32(len(items)))
+	pos := uint32(offsetBytes)
+	for _, c := range items {
+		switch {
+		case elem.kind == KindStruct:
+			copy(out[pos:], data[c.bits:][:elem.size])
+		case elem.kind.scalar():
+			putBits(out[pos:][:elem.size], c.bits)
+		case c.bits != 0: // a union that is NONE has no ref
+			le.PutUint32(out[pos:], w.ref-pos-uint32(c.bits))
+		}
+		pos += elem.size
 	}
-	return uint32(w.fb.EndVector(len(items)))
+	return w.ref
 }
 
-// unionStruct writes a struct that stands alone.
-func (w *writer) unionStruct(t *Type, raw []byte) uint32 {
-	if !w.room(uint64(len(raw))) {
+// raw writes a vtable, or a struct that stands alone.
+func (w *writer) raw(data []byte, align uint32) uint32 {
+	out := w.prepend(0, uint64(len(data)), align)
+	if out == nil {
 		return 0
 	}
-	w.fb.Prep(int(t.align), len(raw))
-	return w.placeBytes(raw)
+	copy(out, data)
+	return w.ref
 }
 
 // table writes a table from a cell for each field. The bits of one that is
@@ -106,33 +108,38 @@ func (w *writer) table(t *Type, cells []cell, data []byte) (uint32, *pathError) 
 		}
 	}
 	vtableRoom := vtableHeaderBytes + 2*len(cells)
-	w.scratch = slices.Grow(zeroed(w.scratch[:0], vtableRoom), t.mostBytes+8)
-	vtable, body := w.scratch, w.scratch[vtableRoom:cap(w.scratch)]
+	if need := vtableRoom + t.mostBytes + 8; len(w.scratch) < need {
+		w.scratch = make([]byte, need)
+	}
+	vtable, body := w.scratch[:vtableRoom], w.scratch[vtableRoom:]
 	size, align := assemble(t.layout, cells, vtable, body)
 	if size > maxInlineBytes {
 		return 0, fault(ErrLimit, "the fields take more than the %d bytes that a table holds", maxInlineBytes)
 	}
-	if !w.room(uint64(size)) {
+	out := w.prepend(offsetBytes, uint64(size-offsetBytes), max(uint32(align), offsetBytes))
+	if out == nil {
 		return 0, w.tooLarge()
 	}
-	w.fb.Prep(max(int(align), offsetBytes), size-offsetBytes)
-	ref := w.ref() + uint32(size)
+	copy(out, body[:size])
+	ref := w.ref
 	for _, s := range t.indirect {
 		switch pos := le.Uint16(vtable[vtableHeaderBytes+2*int(s.id):]); {
 		case pos == 0:
 		case s.kind == KindStruct:
-			copy(body[pos:], data[cells[s.id].bits:][:s.size])
+			copy(out[pos:], data[cells[s.id].bits:][:s.size])
 		default:
-			le.PutUint32(body[pos:], ref-uint32(pos)-uint32(cells[s.id].bits))
+			le.PutUint32(out[pos:], ref-uint32(pos)-uint32(cells[s.id].bits))
 		}
 	}
-	w.fb.CreateByteVector(body[offsetBytes:size]) // the vtable's offset replaces the length
 
 	for len(vtable) > vtableHeaderBytes && le.Uint16(vtable[len(vtable)-2:]) == 0 {
 		vtable = vtable[:len(vtable)-2]
 	}
 	le.PutUint32(vtable, uint32(len(vtable))|uint32(size)<<16)
 	vtableRef := w.share(vtable)
+	if w.full {
+		return 0, w.tooLarge()
+	}
 	le.PutUint32(w.from(ref), vtableRef-ref)
 	return ref, nil
 }
@@ -143,12 +150,12 @@ func (w *writer) table(t *Type, cells []cell, data []byte) (uint32, *pathError) 
 func assemble(layout []slot, cells []cell, vtable, body []byte) (size int, align uint8) {
 	size = offsetBytes
 	for _, s := range layout {
+		at, offset := vtableHeaderBytes+2*int(s.id), 0
 		if c := &cells[s.id]; c.state == staged && size <= maxInlineBytes {
-			at := vtableHeaderBytes + 2*int(s.id)
-			le.PutUint16(vtable[at:at+2], uint16(size))
 			le.PutUint64(body[size:size+8], c.bits)
-			size, align = size+int(s.size), max(align, s.align)
+			offset, size, align = size, size+int(s.size), max(align, s.align)
 		}
+		le.PutUint16(vtable[at:at+2], uint16(offset))
 	}
 	return size, align
 }
@@ -162,80 +169,47 @@ func (w *writer) share(vtable []byte) uint32 {
 	}
 	const fewEnoughToSearch = 8
 	if len(w.first) < fewEnoughToSearch {
-		w.first = append(w.first, w.placeBytes(vtable))
-		return w.ref()
+		w.first = append(w.first, w.raw(vtable, 2))
+		return w.ref
 	}
 	hash := maphash.Bytes(vtableSeed, vtable)
 	if ref := w.later[hash]; bytes.HasPrefix(w.from(ref), vtable) {
 		return ref
 	}
-	w.later[hash] = w.placeBytes(vtable)
-	return w.ref()
+	w.later[hash] = w.raw(vtable, 2)
+	return w.ref
 }
 
 func missing(f *Field) *pathError {
 	return fault(ErrInvalid, "it is required, and not set").inField(f)
 }
 
-// place writes an element, for which room has been prepared.
-func (w *writer) place(t *Type, bits uint64, data []byte) {
-	switch {
-	case t.kind == KindStruct:
-		w.placeBytes(data[bits:][:t.size])
-	case t.size == 1:
-		w.fb.PlaceUint8(uint8(bits))
-	case t.size == 2:
-		w.fb.PlaceUint16(uint16(bits))
-	case t.size == 8:
-		w.fb.PlaceUint64(bits)
-	case t.kind.scalar() || bits == 0: // a union that is NONE has no ref
-		w.fb.PlaceUint32(uint32(bits))
-	default:
-		w.fb.PlaceUint32(w.ref() + offsetBytes - uint32(bits))
-	}
-}
-
-func (w *writer) placeBytes(raw []byte) (ref uint32) {
-	w.fb.Prep(1, len(raw))
-	for ; len(raw) >= 8; raw = raw[:len(raw)-8] {
-		w.fb.PlaceUint64(le.Uint64(raw[len(raw)-8:]))
-	}
-	for _, b := range slices.Backward(raw) {
-		w.fb.PlaceByte(b)
-	}
-	return w.ref()
-}
-
 // finish writes the header, and returns the record until the next reset.
-func (w *writer) finish(t *Type, root uint32, opts Options) ([]byte, *pathError) {
-	if !w.room(0) {
+func (w *writer) finish(t *Type, root uint32, opts *Options) ([]byte, *pathError) {
+	start, identifier := uint32(0), t.schema.identifier
+	if opts.SizePrefixed {
+		start = offsetBytes
+	}
+	if opts.NoIdentifier {
+		identifier = ""
+	}
+	out := w.prepend(0, uint64(start)+offsetBytes+uint64(len(identifier)), w.align)
+	if out == nil {
 		return nil, w.tooLarge()
 	}
-	offset, identifier := flatbuffers.UOffsetT(root), stringBytes(t.schema.identifier)
-	switch plain := opts.NoIdentifier || len(identifier) == 0; {
-	case plain && opts.SizePrefixed:
-		w.fb.FinishSizePrefixed(offset)
-	case plain:
-		w.fb.Finish(offset)
-	case opts.SizePrefixed:
-		w.fb.FinishSizePrefixedWithFileIdentifier(offset, identifier)
-	default:
-		w.fb.FinishWithFileIdentifier(offset, identifier)
-	}
-	if !w.room(0) {
-		return nil, w.tooLarge()
-	}
-	return w.fb.FinishedBytes(), nil
+	le.PutUint32(out, w.ref-offsetBytes) // the root's offset overwrites it, unless it is wanted
+	le.PutUint32(out[start:], w.ref-start-root)
+	copy(out[start+offsetBytes:], identifier)
+	return out, nil
 }
 
 // sortByKey orders the cells of a list of tables or structs, if they have a key.
 func (w *writer) sortByKey(t *Type, items []cell, data []byte) {
-	if t.key == nil || w.full {
+	// Position 0 would mean "no table", so look from one byte earlier.
+	key, size := t.key, w.ref+1
+	if key == nil || uint64(size) > w.ready && !w.grow(uint64(size)) {
 		return
 	}
-	// Position 0 would mean "no table", so look from one byte earlier.
-	key, size := t.key, w.ref()+1
-	w.fb.Prep(1, 1)
 	written := w.from(size)
 	keyOf := func(c cell) Value {
 		if t.kind == KindStruct {
