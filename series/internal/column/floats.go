@@ -10,12 +10,15 @@ import (
 // Floats appends a float column, which takes at most 8 bytes a value and 3 more.
 func (e *Encoder) Floats(dst []byte, values []int64) []byte {
 	start := len(dst)
-	dst = e.direct(dst, values)
-	middle := len(dst)
-	if dst = e.dictionary(dst, values); len(dst) > middle && len(dst)-middle < middle-start {
-		dst = append(dst[:start], dst[middle:]...)
-	} else {
-		dst = dst[:middle]
+	divisor, likelyBits := e.chooseDivisor(values)
+	dst = e.dictionary(dst, values)
+	// Writing both is the sure way to find the shorter, but often one is clearly so.
+	if listed := len(dst) - start; listed == 0 || 8*listed > likelyBits*7/8 {
+		if dst = e.direct(dst, values, divisor); listed == 0 || len(dst)-start-listed <= listed {
+			dst = append(dst[:start], dst[start+listed:]...)
+		} else {
+			dst = dst[:start+listed]
+		}
 	}
 	if len(dst)-start > 3+8*len(values) {
 		return verbatim(append(dst[:start], asBits), values)
@@ -23,9 +26,8 @@ func (e *Encoder) Floats(dst []byte, values []int64) []byte {
 	return dst
 }
 
-// direct appends values as fractions or as their bits.
-func (e *Encoder) direct(dst []byte, values []int64) []byte {
-	divisor := e.chooseDivisor(values)
+// direct appends values as fractions, or with no divisor as their bits.
+func (e *Encoder) direct(dst []byte, values []int64, divisor int64) []byte {
 	if divisor == 0 {
 		return e.Ints(append(dst, asBits), values)
 	}
@@ -51,8 +53,9 @@ func split(numerators, corrections, values []int64, divisor int64) {
 
 func float(bits int64) float64 { return math.Float64frombits(uint64(bits)) }
 
-// chooseDivisor returns the divisor that looks best, or zero if bare bits do.
-func (e *Encoder) chooseDivisor(values []int64) (best int64) {
+// chooseDivisor returns the divisor that looks best, or zero if bare bits do,
+// and the likely length in bits.
+func (e *Encoder) chooseDivisor(values []int64) (best int64, cost int) {
 	defer e.rewind(e.used)
 	sample := e.take(sampleLen)
 	sample = sample[:sampleDifferences(sample, values, 0)]
@@ -62,11 +65,11 @@ func (e *Encoder) chooseDivisor(values []int64) (best int64) {
 		split(numerators, corrections, sample, divisor)
 		_, a := e.chooseShape(numerators, 1)
 		_, b := e.chooseShape(corrections, 1)
-		if cost := a + b + columnBits*len(sample)/len(values); cost < least || least == 0 {
-			best, least = divisor, cost
+		if c := a + b + columnBits*len(sample)/len(values); c < least || least == 0 {
+			best, least = divisor, c
 		}
 	}
-	return best
+	return best, least * len(values) / len(sample)
 }
 
 // dictionary appends the distinct values in order, and each value's place among
@@ -111,7 +114,8 @@ func (e *Encoder) dictionary(dst []byte, values []int64) []byte {
 	}
 	e.rewind(mark)
 	dst = binary.AppendUvarint(append(dst, asDictionary), uint64(len(sorted)))
-	return e.Ints(e.direct(dst, sorted), indexes)
+	divisor, _ := e.chooseDivisor(sorted)
+	return e.Ints(e.direct(dst, sorted, divisor), indexes)
 }
 
 // ordered maps a float's bits to an integer that sorts as the float does, and back.

@@ -35,7 +35,7 @@ func (e *Encoder) ints(dst []byte, values []int64, depth int) []byte {
 	shape, _ := e.chooseShape(values, depth)
 	residuals := e.take(len(values) - shape.order)
 	difference(residuals, values, shape.order)
-	base, factor := reduce(residuals, shape.signed)
+	base, factor := reduce(residuals, residuals, shape.signed)
 	p := choosePacking(residuals, depth)
 
 	at := len(dst)
@@ -90,13 +90,15 @@ func (e *Encoder) grouped(dst []byte, residuals []int64, depth int) []byte {
 }
 
 func (e *Encoder) patches(dst []byte, residuals []int64, width uint, depth int) []byte {
-	gaps, highs := e.take(len(residuals))[:0], e.take(len(residuals))[:0]
-	next := 0
-	for i, r := range residuals {
-		if high := uint64(r) >> width; high != 0 {
-			gaps, highs = append(gaps, int64(i-next)), append(highs, int64(high))
-			next = i + 1
-		}
+	gaps, highs, n := e.take(len(residuals)), e.take(len(residuals)), 0
+	for i, r := range residuals { // with no branch, since patches fall at random
+		high := uint64(r) >> (width & 63)
+		gaps[n], highs[n] = int64(i), int64(high)
+		n += int((high | -high) >> 63)
+	}
+	gaps, highs = gaps[:n], highs[:n]
+	for i := n - 1; i > 0; i-- {
+		gaps[i] -= gaps[i-1] + 1
 	}
 	dst = binary.AppendUvarint(dst, uint64(len(gaps)))
 	return e.ints(e.ints(dst, gaps, depth+1), highs, depth+1)

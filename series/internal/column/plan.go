@@ -22,7 +22,7 @@ type shape struct {
 
 // chooseShape returns the shape that looks shortest, and its likely length in bits.
 func (e *Encoder) chooseShape(values []int64, depth int) (best shape, cost int) {
-	if !slices.ContainsFunc(values, func(v int64) bool { return v != values[0] }) {
+	if constant(values) {
 		return shape{}, 0
 	}
 	defer e.rewind(e.used)
@@ -35,15 +35,17 @@ func (e *Encoder) chooseShape(values []int64, depth int) (best shape, cost int) 
 			if order > 1 && !signed {
 				continue
 			}
-			copy(trial, sample[:n])
-			base, _ := reduce(trial[:n], signed)
-			c := choosePacking(trial[:n], depth).cost*(len(values)-order)/n + widthOf(zigzag(base))
+			base, _ := reduce(trial, sample[:n], signed)
+			packed := choosePacking(trial[:n], depth).cost
+			c := packed*(len(values)-order)/n + widthOf(zigzag(base))
 			if order > 0 {
 				c += 8*order + widthOf(zigzag(values[0]))
 			}
 			// Earlier shapes decode faster, so a later one must be clearly shorter.
 			if c+c/32 < cost {
-				best, cost = shape{order, signed}, c
+				if best, cost = (shape{order, signed}), c; packed == 0 && order > 0 {
+					return best, cost // as regular times do
+				}
 			}
 		}
 	}
@@ -79,52 +81,88 @@ func difference(out, values []int64, order int) {
 	}
 }
 
-// reduce turns each value into the unsigned residual r of base + r*factor, with
+// reduce writes each value as the unsigned residual r of base + r*factor, with
 // a zigzag if it is signed. All arithmetic wraps, as the decoder's does.
-func reduce(values []int64, signed bool) (base, factor int64) {
-	if signed {
+func reduce(residuals, values []int64, signed bool) (base, factor int64) {
+	residuals = residuals[:len(values)]
+	switch {
+	case constant(values):
+		base = values[0]
+		clear(residuals)
+		return base, 1
+	case signed:
 		base = middle(values)
-	} else {
+	default:
 		base = slices.Min(values)
 	}
-	var divisor uint64
+	divisor := commonFactor(values, base, signed)
+	// The division is exact, so a shift and a product do it, in a tenth of the time.
+	shift, inverse := invert(divisor)
+	if signed {
+		for i, v := range values {
+			residuals[i] = zigzag((v - base) >> (shift & 63) * int64(inverse))
+		}
+	} else {
+		for i, v := range values {
+			residuals[i] = int64(uint64(v-base) >> (shift & 63) * inverse)
+		}
+	}
+	return base, int64(divisor)
+}
+
+func constant(values []int64) bool {
+	first := values[0]
+	return !slices.ContainsFunc(values, func(v int64) bool { return v != first })
+}
+
+// commonFactor returns the greatest common divisor of the distances from base.
+func commonFactor(values []int64, base int64, signed bool) (divisor uint64) {
+	shift, inverse, most := 0, uint64(1), uint64(0)
 	for _, v := range values {
-		if v != base {
-			if divisor = gcd(magnitude(v-base), divisor); divisor == 1 {
+		distance := uint64(v - base)
+		if signed {
+			distance = magnitude(v - base)
+		}
+		// Only a multiple of the divisor gives a quotient this small.
+		if bits.RotateLeft64(distance*inverse, -shift) > most {
+			if divisor = gcd(distance, divisor); divisor == 1 {
 				break
 			}
+			shift, inverse = invert(divisor)
+			most = math.MaxUint64 / divisor
 		}
 	}
-	factor = int64(max(divisor, 1))
-	for i, v := range values {
-		if v -= base; factor != 1 && v != 0 {
-			v /= factor
-		}
-		if signed {
-			v = zigzag(v)
-		}
-		values[i] = v
-	}
-	return base, factor
+	return divisor
 }
 
-// middle returns about the median.
+// invert returns the power of two in d, and the inverse of the rest modulo 2^64.
+func invert(d uint64) (shift int, inverse uint64) {
+	shift = bits.TrailingZeros64(d)
+	d >>= shift
+	inverse = 3*d ^ 2 // five bits are right, and each of Newton's steps doubles them
+	for range 4 {
+		inverse *= 2 - d*inverse
+	}
+	return shift, inverse
+}
+
+// middle returns about the median, by medians of three, which need no branches.
 func middle(values []int64) int64 {
-	var buf [15]int64
-	few := buf[:min(len(buf), len(values))]
+	var few [27]int64
 	for i := range few {
-		few[i] = values[(2*i+1)*len(values)/(2*len(few))]
+		// Neighbours in few are far apart in values.
+		few[i] = values[(2*(i%3*9+i/3)+1)*len(values)/(2*len(few))]
 	}
-	slices.Sort(few)
-	return few[len(few)/2]
+	for n := len(few) / 3; n > 0; n /= 3 {
+		for i := range n {
+			a, b, c := few[3*i], few[3*i+1], few[3*i+2]
+			few[i] = max(min(a, b), min(max(a, b), c))
+		}
+	}
+	return few[0]
 }
 
-func magnitude(v int64) uint64 {
-	if v < 0 {
-		return -uint64(v)
-	}
-	return uint64(v)
-}
+func magnitude(v int64) uint64 { return uint64((v ^ v>>63) - v>>63) }
 
 func gcd(a, b uint64) uint64 {
 	for b != 0 {
@@ -152,18 +190,28 @@ const (
 )
 
 func choosePacking(residuals []int64, depth int) packing {
-	var counts [2][65]int32 // two, so that equal neighbours do not wait for each other
-	n, widest, groupedCost := len(residuals), 0, columnBits
-	for g := range groups(n) {
-		var all int64
-		members := group(residuals, g)
-		for i, r := range members {
-			all |= r
-			counts[i&1][widthOf(r)]++
+	var counts [2][65]int16 // two, so that equal neighbours do not wait for each other
+	n, widest, groupedCost := len(residuals), 0, columnBits+groups(len(residuals))*groupWidthBits
+	for ; len(residuals) >= groupLen; residuals = residuals[groupLen:] {
+		g := (*[groupLen]int64)(residuals)
+		if all := g[0] | g[1] | g[2] | g[3] | g[4] | g[5] | g[6] | g[7]; all != 0 { // zeros need no count
+			counts[0][widthOf(g[0])]++
+			counts[1][widthOf(g[1])]++
+			counts[0][widthOf(g[2])]++
+			counts[1][widthOf(g[3])]++
+			counts[0][widthOf(g[4])]++
+			counts[1][widthOf(g[5])]++
+			counts[0][widthOf(g[6])]++
+			counts[1][widthOf(g[7])]++
+			widest, groupedCost = max(widest, widthOf(all)), groupedCost+groupLen*widthOf(all)
 		}
-		widest = max(widest, widthOf(all))
-		groupedCost += len(members)*widthOf(all) + groupWidthBits
 	}
+	last := 0
+	for _, r := range residuals {
+		counts[0][widthOf(r)]++
+		last = max(last, widthOf(r))
+	}
+	widest, groupedCost = max(widest, last), groupedCost+len(residuals)*last
 	best := packing{0, uint(widest), n * widest}
 	if depth == maxDepth {
 		return best
