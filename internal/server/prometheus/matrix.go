@@ -3,7 +3,6 @@ package prometheus
 import (
 	"bytes"
 	"encoding/json"
-	"strconv"
 
 	"github.com/tare/tare/series"
 )
@@ -56,7 +55,7 @@ func (m *matrixReader) read(cut func(step int64) int64, add sink) bool {
 func (m *matrixReader) values(labels []byte, cut func(int64) int64, add sink) bool {
 	run := m.points[:0]
 	for left, runEnd := m.steps, int64(0); ; {
-		p, ok := m.point()
+		p, ok := m.point(left.from)
 		if !ok || !left.holds(p.Time) {
 			return false
 		}
@@ -73,37 +72,28 @@ func (m *matrixReader) values(labels []byte, cut func(int64) int64, add sink) bo
 	}
 }
 
-func (m *matrixReader) point() (p series.Point, ok bool) {
-	var scratch [32]byte
+// point reads a point, which is most likely at the step next.
+func (m *matrixReader) point(next int64) (p series.Point, ok bool) {
 	if !m.skip("[") {
 		return p, false
 	}
-	// Whatever is misread here fails the comparison with its own text.
-	var ms int64
-	text, unit := m.upTo(',', len("9000000000.000")), int64(1000)
-	for _, c := range text {
-		if c == '.' {
-			unit = 1
-		} else {
-			ms = ms*10 + int64(c-'0')%10
-		}
+	seconds, n := readDecimal(m.rest)
+	ms := seconds.digits * 1000
+	if seconds.decimals > 0 {
+		ms = seconds.digits
 	}
-	p.Time = (ms*unit - m.phase) / m.step
-	if !bytes.Equal(text, appendTime(scratch[:0], m.time(p.Time))) || !m.skip(`,"`) {
+	if n == 0 || seconds.decimals != 0 && (seconds.decimals != 3 || ms%1000 == 0) {
 		return p, false
 	}
-	text = m.upTo('"', maxValueBytes)
-	var err error
-	p.Value, err = strconv.ParseFloat(string(text), 64)
-	return p, err == nil && bytes.Equal(text, appendValue(scratch[:0], p.Value)) && m.skip(`"]`)
-}
-
-// upTo takes the text before a mark, or nothing if that is over limit bytes.
-func (m *matrixReader) upTo(mark byte, limit int) []byte {
-	n := max(0, bytes.IndexByte(m.rest[:min(len(m.rest), limit+1)], mark))
-	text := m.rest[:n]
+	if p.Time = next; ms != m.time(next) {
+		p.Time = (ms - m.phase) / m.step
+	}
+	if m.rest = m.rest[n:]; ms != m.time(p.Time) || !m.skip(`,"`) {
+		return p, false
+	}
+	p.Value, n = readValue(m.rest)
 	m.rest = m.rest[n:]
-	return text
+	return p, n > 0 && m.skip(`"]`)
 }
 
 // labelsLen returns the length of the compact JSON object of strings that text

@@ -135,6 +135,7 @@ func TestWhatCannotBeWrittenAgainIsNotStored(t *testing.T) {
 	const histogram = `"histograms":[[11,{"count":"1","sum":"2","buckets":[[0,"1","2","1"]]}]]`
 	bodies := []string{
 		one(`[11,"1.0"]`), one(`[11,"1e-7"]`), one(`[11,"0.0000001"]`), one(`[11,"Inf"]`), one(`[11,1]`), one(`[11,"0.10000000000000001"]`),
+		one(`[11,"0.0"]`), one(`[11,"1.50"]`), one(`[11,"9007199254740993"]`), one(`[11,"01"]`), one(`[11,"1."]`), one(`[11,".5"]`), one(`[11,""]`),
 		one(`[11.000,"1"]`), one(`[11.5,"1"]`), one(`[21,"1"]`), one(`[12,"1"],[11,"1"]`), one(`[11,"1"],[11,"1"]`), one(``), one(`[11, "1"]`),
 		matrixOf(`{"metric":{},` + histogram + `}`), matrixOf(`{"metric":{},"values":[[12,"1"]],` + histogram + `}`),
 		matrixOf(`{"metric":{"b":""},"values":[[11,"1"]]},{"metric":{"a":""},"values":[[11,"1"]]}`),

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// tableVersion starts each key, so that a release never meets another's entries.
+	// tableVersion starts each key, so that a release never misreads another's entries.
 	// It must change with the layout of a table, or with the version of a chunk.
 	tableVersion = 1
 	// windowSteps is one block of a chunk.

@@ -53,6 +53,52 @@ func appendValue(dst []byte, v float64) []byte {
 	return dst
 }
 
+// A decimal is a number's digits, and how many of them follow the point.
+type decimal struct {
+	digits   int64
+	decimals int
+}
+
+// maxDigits is the most that any float gives back unchanged.
+const maxDigits = 15
+
+// readDecimal returns the number that text starts with, and its length. That is
+// zero if it has a sign, a needless leading zero, or more than maxDigits.
+func readDecimal(text []byte) (d decimal, n int) {
+	for ; n < len(text) && isDigit(text[n]); n++ {
+		d.digits = d.digits*10 + int64(text[n]-'0')
+	}
+	whole := n
+	if n+1 < len(text) && text[n] == '.' && isDigit(text[n+1]) {
+		for n++; n < len(text) && isDigit(text[n]); n++ {
+			d.digits = d.digits*10 + int64(text[n]-'0')
+		}
+		d.decimals = n - whole - 1
+	}
+	if whole == 0 || whole > 1 && text[0] == '0' || whole+d.decimals > maxDigits {
+		return decimal{}, 0
+	}
+	return d, n
+}
+
+// readValue returns the float that text has before a quote, and its length. That
+// is zero unless appendValue would write the same text.
+func readValue(text []byte) (v float64, n int) {
+	// A short decimal is its float's shortest form, and one exact division finds that float.
+	if d, n := readDecimal(text); n > 0 && n < len(text) && text[n] == '"' && (d.decimals == 0 || text[n-1] != '0') {
+		if v = float64(d.digits) / math.Pow10(d.decimals); v >= 1e-6 || v == 0 {
+			return v, n
+		}
+	}
+	n = max(0, bytes.IndexByte(text[:min(len(text), maxValueBytes+1)], '"'))
+	var scratch [32]byte
+	v, err := strconv.ParseFloat(string(text[:n]), 64)
+	if err != nil || !bytes.Equal(text[:n], appendValue(scratch[:0], v)) {
+		return 0, 0
+	}
+	return v, n
+}
+
 // triples holds three digits of each number, and how many zeros they end in.
 var triples = func() (all [1000][4]byte) {
 	for i := range all {

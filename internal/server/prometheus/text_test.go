@@ -57,6 +57,10 @@ func TestValuesAreWrittenAsPrometheusDoes(t *testing.T) {
 		if got, want := string(appendValue(nil, v)), strconv.FormatFloat(v, format, -1, 64); got != want || len(got) > maxValueBytes {
 			t.Fatalf("got %s, want %s", got, want)
 		}
+		text := append(appendValue(nil, v), '"')
+		if back, n := readValue(text); n != len(text)-1 || math.Float64bits(back) != math.Float64bits(v) && !math.IsNaN(v) {
+			t.Fatalf("%s reads as %v, of %d bytes", text, back, n)
+		}
 	}
 }
 
