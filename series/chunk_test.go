@@ -105,6 +105,18 @@ func TestChunksAreSmall(t *testing.T) {
 	}
 }
 
+// The correction of a -0 is 2^63 from the others, which is a factor like any other.
+func TestANegativeZeroCostsLittle(t *testing.T) {
+	points := make([]Point, 1024)
+	for i := range points {
+		points[i] = Point{int64(i), float64(i)}
+	}
+	points[50].Value = math.Copysign(0, -1)
+	if size := len(roundTrip(t, points)); size > 400 {
+		t.Errorf("%d bytes", size)
+	}
+}
+
 func seal(body []byte) []byte {
 	return binary.LittleEndian.AppendUint32(slices.Clip(body), crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
 }

@@ -16,7 +16,7 @@
 // was called, even if that load had not finished.
 //
 // A window that could still get points is kept for at most [Options.RecentTTL]
-// from the start of its load.
+// from the start of its load, or for as long as the load takes.
 //
 // All that a Cache knows is in its entries, whose keys hold the format's version
 // and the size of a window. So they stay right on disk and across a restart.

@@ -12,6 +12,9 @@ import (
 // time. Times may repeat, and points outside the range are ignored. A series
 // that does not exist has no points.
 //
+// Its answer is shared by name, so it must depend on nothing in the context: put
+// the tenant in the name.
+//
 // It runs on the goroutine and with the context of the first query that needs
 // it, and may be running for several ranges at once. The Cache does not change
 // the slice, and has done with it when that query returns. A Loader may use the
