@@ -2,13 +2,12 @@ package record_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
-
-	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/tare/tare/record"
 )
@@ -52,16 +51,12 @@ func TestVerifyChecksEachFieldsPlace(t *testing.T) {
 
 // diamonds builds a chain of tables, each of which refers to the next twice.
 func diamonds(depth int) []byte {
-	b := flatbuffers.NewBuilder(0)
-	var next flatbuffers.UOffsetT
-	for range depth {
-		b.StartObject(2)
-		b.PrependUOffsetTSlot(0, next, 0)
-		b.PrependUOffsetTSlot(1, next, 0)
-		next = b.EndObject()
+	// The root's offset, a vtable of two fields, and one of none.
+	buf := []byte{16, 0, 0, 0, 8, 0, 12, 0, 4, 0, 8, 0, 4, 0, 4, 0}
+	for range depth - 1 {
+		buf = append(binary.LittleEndian.AppendUint32(buf, uint32(len(buf)-4)), 8, 0, 0, 0, 4, 0, 0, 0)
 	}
-	b.Finish(next)
-	return b.FinishedBytes()
+	return binary.LittleEndian.AppendUint32(buf, uint32(len(buf)-12))
 }
 
 func TestLimits(t *testing.T) {
