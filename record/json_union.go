@@ -33,7 +33,9 @@ func (r *jsonReader) tagCount(tags cell) int { return int(le.Uint32(r.w.from(uin
 func (r *jsonReader) union(f *Field, m *Member, depth int) cell {
 	start := r.Tok.Offset
 	if m == nil {
-		if !r.Next().Is("null") {
+		if r.b.Options.JSONDropUnknown { // which turns an unknown member into NONE
+			r.skip(depth)
+		} else if !r.Next().Is("null") {
 			r.Fail(start, "%s is NONE, so %s can only be null", f.tags.name, f.name)
 		}
 		return cell{state: cleared}
@@ -42,7 +44,7 @@ func (r *jsonReader) union(f *Field, m *Member, depth int) cell {
 	if m.typ.kind != KindStruct {
 		return c
 	}
-	ref := r.w.unionStruct(m.typ, r.b.data[c.bits:])
+	ref := r.w.raw(r.b.data[c.bits:], m.typ.align)
 	r.b.data = r.b.data[:c.bits]
 	return r.written(start, ref)
 }

@@ -2,13 +2,12 @@ package record_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
-
-	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/tare/tare/record"
 )
@@ -52,33 +51,29 @@ func TestVerifyChecksEachFieldsPlace(t *testing.T) {
 
 // diamonds builds a chain of tables, each of which refers to the next twice.
 func diamonds(depth int) []byte {
-	b := flatbuffers.NewBuilder(0)
-	var next flatbuffers.UOffsetT
-	for range depth {
-		b.StartObject(2)
-		b.PrependUOffsetTSlot(0, next, 0)
-		b.PrependUOffsetTSlot(1, next, 0)
-		next = b.EndObject()
+	// The root's offset, a vtable of two fields, and one of none.
+	buf := []byte{16, 0, 0, 0, 8, 0, 12, 0, 4, 0, 8, 0, 4, 0, 4, 0}
+	for range depth - 1 {
+		buf = append(binary.LittleEndian.AppendUint32(buf, uint32(len(buf)-4)), 8, 0, 0, 0, 4, 0, 0, 0)
 	}
-	b.Finish(next)
-	return b.FinishedBytes()
+	return binary.LittleEndian.AppendUint32(buf, uint32(len(buf)-12))
 }
 
 func TestLimits(t *testing.T) {
 	root := schemaOf("table T { a:T; b:T; }").Root()
-	verify := func(buf []byte, limits record.Limits) error {
-		_, err := root.VerifyWith(buf, record.Options{Limits: limits})
+	verify := func(buf []byte, limits record.Options) error {
+		_, err := root.VerifyWith(buf, limits)
 		return err
 	}
-	ok(t, verify(diamonds(3), record.Limits{MaxDepth: 3, MaxWork: 3*18 + 4*16, MaxBytes: len(diamonds(3))}))
-	fails(t, verify(diamonds(3), record.Limits{MaxDepth: 2}), record.ErrLimit, "T.a.a: nested deeper")
-	fails(t, verify(diamonds(3), record.Limits{MaxWork: 3*18 + 4*16 - 1}), record.ErrLimit, "MaxWork")
-	fails(t, verify(diamonds(3), record.Limits{MaxBytes: len(diamonds(3)) - 1}), record.ErrLimit, "MaxBytes")
-	fails(t, verify(diamonds(65), record.Limits{}), record.ErrLimit, "MaxDepth, which is 64")
+	ok(t, verify(diamonds(3), record.Options{MaxDepth: 3, MaxWork: 3*18 + 4*16, MaxBytes: int64(len(diamonds(3)))}))
+	fails(t, verify(diamonds(3), record.Options{MaxDepth: 2}), record.ErrLimit, "T.a.a: nested deeper")
+	fails(t, verify(diamonds(3), record.Options{MaxWork: 3*18 + 4*16 - 1}), record.ErrLimit, "MaxWork")
+	fails(t, verify(diamonds(3), record.Options{MaxBytes: int64(len(diamonds(3))) - 1}), record.ErrLimit, "MaxBytes")
+	fails(t, verify(diamonds(65), record.Options{}), record.ErrLimit, "MaxDepth, which is 64")
 
 	bomb := must(root.Open(diamonds(60)))
-	fails(t, verify(bomb.Record(), record.Limits{}), record.ErrLimit, "MaxWork")
-	_, err := bomb.AppendJSON(nil, record.PrintOptions{})
+	fails(t, verify(bomb.Record(), record.Options{}), record.ErrLimit, "MaxWork")
+	_, err := bomb.AppendJSON(nil, record.Options{})
 	fails(t, err, record.ErrLimit, "MaxWork")
 	_, err = new(record.Builder).Edit(bomb)
 	fails(t, err, record.ErrLimit, "MaxWork")
@@ -88,7 +83,7 @@ func TestLimits(t *testing.T) {
 func abuse(t *testing.T, data []byte) {
 	// With no spare capacity, a slice that leaves the record panics.
 	data = slices.Clip(bytes.Clone(data))
-	opts := record.Options{NoIdentifier: true, Limits: record.Limits{MaxWork: 1 << 16}}
+	opts := record.Options{NoIdentifier: true, MaxWork: 1 << 16}
 	var b record.Builder
 	b.Options = opts
 	if root, err := older.VerifyWith(data, opts); err == nil {
@@ -109,7 +104,7 @@ func abuse(t *testing.T, data []byte) {
 	if _, err := hero.VerifyWith(data, opts); err != nil {
 		return
 	}
-	text, err := root.AppendJSON(nil, record.PrintOptions{})
+	text, err := root.AppendJSON(nil, record.Options{})
 	must(b.Edit(root))
 	copied := must(b.Finish(nil))
 	again := must(hero.VerifyWith(copied, record.Options{NoIdentifier: true}))
@@ -119,7 +114,7 @@ func abuse(t *testing.T, data []byte) {
 	ok(t, err)
 	// A copy drops the leftovers of unions that hold nothing.
 	tidy := strings.NewReplacer(`,"gear_type":"NONE"`, "", `,"bag_type":[]`, "")
-	equal(t, tidy.Replace(string(must(again.AppendJSON(nil, record.PrintOptions{})))), tidy.Replace(string(text)))
+	equal(t, tidy.Replace(string(must(again.AppendJSON(nil, record.Options{})))), tidy.Replace(string(text)))
 }
 
 func TestDamagedRecords(t *testing.T) {
