@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tare/tare/internal/cli"
 	"github.com/tare/tare/internal/server"
+	"github.com/tare/tare/internal/version"
 )
 
 func main() { os.Exit(cli.Run(context.Background(), command())) }
@@ -42,7 +44,8 @@ TARE_CACHE_PASSWORD sets the password.`,
 			if len(config.Redis)+len(config.Memcached) == 0 && config.HTTP == "" {
 				config.Redis = []string{defaultRedis}
 			}
-			config.Password, config.Version, config.OwnsProcess = os.Getenv("TARE_CACHE_PASSWORD"), cli.Version(), true
+			config.Password, config.Version, config.OwnsProcess = os.Getenv("TARE_CACHE_PASSWORD"), version.Module(), true
+			config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			if err := config.Check(); err != nil {
 				return cli.Usage(err)
 			}

@@ -15,11 +15,11 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/tare/tare/internal/version"
 )
 
 func main() {
@@ -104,7 +104,7 @@ func dispatch(ctx context.Context, args []string, w world) (name string, err err
 		overview(w.stdout, all)
 		return "", nil
 	case slices.Contains([]string{"version", "-version", "--version"}, args[0]):
-		fmt.Fprintln(w.stdout, "tare-cam", version(), runtime.Version())
+		fmt.Fprintln(w.stdout, "tare-cam", version.Full())
 		return "", nil
 	}
 	var names []string
@@ -134,11 +134,4 @@ func overview(w io.Writer, all []command) {
 		fmt.Fprintf(w, "  %-13s%s\n", c.name, c.summary)
 	}
 	fmt.Fprintf(w, "\nExample:\n  tare-cam %s %s\n", all[0].name, all[0].example)
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version
-	}
-	return "devel"
 }

@@ -62,9 +62,6 @@ func record(f *flags) action {
 			return err
 		}
 		slim.Shed()
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		go slim.CollectEarly(ctx)
 		return r.Run(ctx)
 	}
 }

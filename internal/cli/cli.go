@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/tare/tare/internal/version"
 )
 
 // ExitStatus is an error that ends the program with that status and no message.
@@ -29,8 +29,9 @@ func Usage(err error) error { return usageError{err} }
 // failure and 2 for wrong usage. Whatever goes wrong before a command's RunE
 // begins is wrong usage.
 func Run(ctx context.Context, root *cobra.Command) int {
-	root.Version = Version()
-	root.SetVersionTemplate("{{.Name}} {{.Version}} " + runtime.Version() + "\n")
+	root.Version = version.Full()
+	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v too
 	root.SilenceErrors, root.SilenceUsage = true, true
 	began := false
 	noteBeginning(root, &began)
@@ -69,7 +70,7 @@ func FlagsFromEnv(flags *pflag.FlagSet, prefix string) error {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := prefix + "_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		value := strings.TrimSpace(os.Getenv(name))
-		if value == "" || f.Changed {
+		if value == "" || f.Changed || f.Name == "help" || f.Name == "version" {
 			return
 		}
 		if err := f.Value.Set(value); err != nil {
@@ -78,12 +79,4 @@ func FlagsFromEnv(flags *pflag.FlagSet, prefix string) error {
 		f.Changed = true
 	})
 	return errors.Join(errs...)
-}
-
-// Version is the module version that the go command stamped into the program.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version
-	}
-	return "devel"
 }

@@ -24,7 +24,7 @@ var public = []string{"cache", "series", "record", "governor", "offheap", "bufpo
 // layers lists the parts from the bottom up. A part is a folder and all below
 // it, and imports only itself and the layers before its own.
 var layers = [][]string{
-	{"internal/sys", "internal/bytesize", "internal/textfile"},
+	{"internal/sys", "internal/bytesize", "internal/textfile", "internal/version"},
 	{"internal/vfs", "internal/cgroup"},
 	{"offheap", "bufpool"},
 	{"cache", "governor", "record"},
