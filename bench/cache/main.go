@@ -1,5 +1,5 @@
 // Cache measures tare's cache beside its peers, one process each, and prints
-// the tables of docs/cache-benchmarks.md.
+// the tables of docs/figures.md.
 //
 //	go run -C bench ./cache
 //	go run -C bench ./cache -only speed -caches tare,fastcache

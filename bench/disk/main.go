@@ -1,5 +1,5 @@
 // Disk measures the cache's disk tier beside memcached's extstore and Pebble,
-// and prints the tables of docs/cache-benchmarks.md. It needs Linux 6.5, 15 GiB
+// and prints the tables of docs/figures.md. It needs Linux 6.5, 15 GiB
 // free in -dir, and memcached on the PATH.
 //
 //	go run -C bench ./disk

@@ -1,5 +1,5 @@
 // Series measures the series package and tare-cache --prometheus, and prints the
-// tables of docs/series-benchmarks.md. It reads the corpus at $TARE_CORPUS, and
+// tables of docs/figures.md. It reads the corpus at $TARE_CORPUS, and
 // runs the Prometheus that .ci/setup.d/series.sh unpacks.
 //
 //	go run -C bench ./series

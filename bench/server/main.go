@@ -1,5 +1,5 @@
 // Server measures tare-cache beside Redis, Valkey and memcached, and prints the
-// tables of docs/tare-cache-benchmarks.md. Their servers and redis-benchmark
+// tables of docs/figures.md. Their servers and redis-benchmark
 // must be on the PATH.
 //
 //	go run -C bench ./server
