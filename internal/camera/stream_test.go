@@ -99,6 +99,19 @@ func TestLostPackets(t *testing.T) {
 	}
 }
 
+func TestLossAfterParameterSetsKeepsTheFrameBefore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, &camtest.Camera{Frames: 90, Mangle: func(n int, p [][]byte) [][]byte {
+			if n == 30 {
+				return p[:1]
+			}
+			return p
+		}}, nil)
+		r.stopAfter(4 * time.Second)
+		r.wantFrames(append(camtest.Count(0, 30), camtest.Count(60, 90)...))
+	})
+}
+
 func TestAFramePastTheLimitIsDroppedAndCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, &camtest.Camera{Frames: 90, Units: func(n int) [][]byte {

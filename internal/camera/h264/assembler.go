@@ -63,6 +63,7 @@ type Assembler struct {
 	counter   orderCounter
 	picture   Picture
 	first     sliceHeader // of the current frame or field
+	slices    uint
 	open      bool
 	paired    bool
 	recovery  bool // since the last slice
@@ -155,6 +156,7 @@ func (a *Assembler) EndUnit() {
 func (a *Assembler) take(nal []byte) bool {
 	switch nalType(nal) {
 	case nalSlice, nalPartitionA, nalIDR:
+		a.slices++
 		a.slice(nal)
 		return true
 	case nalPartitionB, nalPartitionC, nalEndOfSeq:
@@ -256,6 +258,9 @@ func (a *Assembler) finish() {
 	a.cut = 0
 }
 
+// Slices counts the slices so far, and may wrap.
+func (a *Assembler) Slices() uint { return a.slices }
+
 // Flush emits the last picture, which the caller knows to be whole.
 func (a *Assembler) Flush() {
 	a.EndUnit()
@@ -277,5 +282,5 @@ func (a *Assembler) Break(whole bool) {
 		a.picture.Fault = Incomplete
 	}
 	a.finish()
-	a.buf, a.inUnit, a.zeros, a.recovery = a.buf[:0], false, 0, false
+	a.buf, a.inUnit, a.zeros, a.recovery, a.sawConfig = a.buf[:0], false, 0, false, false
 }

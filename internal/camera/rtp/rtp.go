@@ -71,7 +71,7 @@ type Receiver struct {
 	cycles    uint32
 	ssrc      uint32
 	timestamp uint32
-	marked    bool // the last packet said that it ended a picture
+	marked    bool // a packet said that it ended a picture, and no slice has come since
 	fragment  bool // an FU-A is under way
 
 	early   [window]packet // by sequence number; their payloads are reused
@@ -176,7 +176,7 @@ func (r *Receiver) unpack(p *packet) {
 		r.marked = r.marked || p.marker
 		return
 	}
-	kind := b[0] & 0x1f
+	kind, slices := b[0]&0x1f, r.out.Slices()
 	if r.fragment && (kind != fuA || len(b) > 1 && b[1]&0x80 != 0) {
 		// Nothing was lost, so the camera only left out the end bit.
 		r.out.EndUnit()
@@ -212,7 +212,7 @@ func (r *Receiver) unpack(p *packet) {
 		r.lose(1)
 		return
 	}
-	r.marked = p.marker
+	r.marked = p.marker || r.marked && !r.fragment && r.out.Slices() == slices
 }
 
 func (r *Receiver) unit(b []byte) {
