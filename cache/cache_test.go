@@ -73,6 +73,7 @@ func TestLookupInto(t *testing.T) {
 // Each size near a boundary of the layout, up to the limit, in a cache that is
 // already full.
 func TestEveryValueSizeUpToAnEighth(t *testing.T) {
+	sequential(t)
 	for _, capBytes := range []int{mib, 5 * mib, 64 * mib} {
 		c := newCache(t, int64(capBytes))
 		fill(t, c, 0, capBytes/1000, 1000)
@@ -238,6 +239,7 @@ func TestVersions(t *testing.T) {
 }
 
 func TestAnEntryPaysOnlyForWhatItUses(t *testing.T) {
+	sequential(t)
 	const entries = 100_000
 	perEntry := func(opts cache.SetOptions) int64 {
 		c := newCache(t, 15*mib)

@@ -150,6 +150,7 @@ func TestResizePassesALongRunOfUsedEntries(t *testing.T) {
 }
 
 func TestShiftInSizesStrandsNothing(t *testing.T) {
+	sequential(t)
 	c, next := newCache(t, 16*mib), 0
 	for _, tc := range []struct{ size, minPercent int }{{32, 62}, {4 * kib, 92}, {200 * kib, 92}, {32, 62}} {
 		n := 40 * mib / (tc.size + 60)

@@ -32,6 +32,14 @@ func scaled(n int) int {
 	return n
 }
 
+// sequential skips a slow test that gives the race detector only one goroutine to watch.
+func sequential(t *testing.T) {
+	t.Helper()
+	if sys.Race {
+		t.Skip("runs without the race detector")
+	}
+}
+
 func newCache(t testing.TB, maxBytes int64) *cache.Cache {
 	t.Helper()
 	c, err := cache.New(cache.Options{MaxBytes: maxBytes})

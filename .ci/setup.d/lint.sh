@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Installs golangci-lint, which takes minutes to build from source.
+set -euo pipefail
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/bin/lint
+if ! [ -x "$tools/bin/golangci-lint" ]; then
+  micromamba create --quiet --yes --prefix "$tools" --channel conda-forge golangci-lint=2.12.2
+fi
