@@ -116,7 +116,8 @@ func dropStrays(p *profile.Profile, t trial) {
 	excess := totalBytes(p) - (t.Bytes - restartBytes*t.starts) + slackBytes
 	slices.SortFunc(p.Sample, func(a, b *profile.Sample) int { return cmp.Compare(b.Value[Bytes], a.Value[Bytes]) })
 	p.Sample = slices.DeleteFunc(p.Sample, func(s *profile.Sample) bool {
-		stray := s.Value[Objects]*50 < t.starts && s.Value[Bytes] <= excess
+		// The timer also counts what other processors allocated unsampled, such as new threads.
+		stray := s.Value[Objects]*50 < t.starts && s.Value[Bytes]-s.Value[Bytes]/4 <= excess
 		if stray {
 			excess -= s.Value[Bytes]
 		}
