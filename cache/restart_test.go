@@ -69,6 +69,23 @@ func TestSmallerCacheKeepsTheUsedEntries(t *testing.T) {
 	wantPoured(t, openOn(t, fs, tiered(mib, 0)), 0, 300, 1000)
 }
 
+func TestRestartMakesNoGarbageForEachEntry(t *testing.T) {
+	const n = 20_000
+	fs := simfs.New()
+	c := openOn(t, fs, tiered(8*mib, 0))
+	pour(t, c, 0, n, 100)
+	must(t, c.Close())
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	c = openOn(t, fs, tiered(8*mib, 0))
+	runtime.ReadMemStats(&after)
+	if allocs := after.Mallocs - before.Mallocs; allocs > n/10 {
+		t.Errorf("restoring %d entries allocated %d times", n, allocs)
+	}
+	wantPoured(t, c, 0, n, 100)
+}
+
 func TestTTLsRunThroughRestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs := simfs.New()

@@ -61,18 +61,20 @@ func (s *Saved) Restore(t *Tier, sink Sink) {
 			}
 		}
 	}
-	for done := false; !done; {
+	done := false
+	use := func(k kind, e Entry) {
+		if done = k == kindEnd; k == kindSlots {
+			slots(e.Value)
+		} else {
+			store(k, e)
+		}
+	}
+	for !done {
 		if len(strays) > 0 && !s.decoder.nextIs(kindSlots) {
 			s.rescue(strays, sink.Borrow, store)
 			strays = nil
 		}
-		err := s.decoder.next(sink.Borrow, func(k kind, e Entry) {
-			if done = k == kindEnd; k == kindSlots {
-				slots(e.Value)
-			} else {
-				store(k, e)
-			}
-		})
+		err := s.decoder.next(sink.Borrow, use)
 		s.folder.note(err)
 		done = done || err != nil
 	}

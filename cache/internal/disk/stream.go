@@ -60,22 +60,31 @@ func (d *decoder) next(borrow Borrow, use func(kind, Entry)) error {
 	d.key = append(d.key[:0], b[n-h.keyBytes:n]...)
 	d.seek(d.position + int64(n))
 	end := d.position + int64(h.valueBytes)
-	deliver := func(b []byte) {
-		if b, err = h.value(b); err == nil {
-			use(h.kind, Entry{h.meta, d.key, b})
-		}
-	}
 	if h.valueBytes <= streamBytes {
 		b, _ = d.buffered.Peek(h.valueBytes)
-		deliver(b)
+		err = d.deliver(&h, b, use)
 	} else if borrow != nil {
-		borrow(h.valueBytes, func(b []byte) {
-			n, _ := io.ReadFull(d.buffered, b)
-			d.position += int64(n)
-			deliver(b[:n])
-		})
+		err = d.deliverLarge(h, borrow, use)
 	}
 	d.seek(end)
+	return err
+}
+
+func (d *decoder) deliver(h *header, b []byte, use func(kind, Entry)) error {
+	b, err := h.value(b)
+	if err == nil {
+		use(h.kind, Entry{h.meta, d.key, b})
+	}
+	return err
+}
+
+// deliverLarge is apart from next, as what its closure captures goes to the heap.
+func (d *decoder) deliverLarge(h header, borrow Borrow, use func(kind, Entry)) (err error) {
+	borrow(h.valueBytes, func(b []byte) {
+		n, _ := io.ReadFull(d.buffered, b)
+		d.position += int64(n)
+		err = d.deliver(&h, b[:n], use)
+	})
 	return err
 }
 
